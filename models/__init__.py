@@ -1,0 +1,1 @@
+"""Message records and settings. Imports nothing else of gapmend."""

@@ -1,0 +1,1 @@
+"""The Python interface: data frames and arrays in, the same kind out."""

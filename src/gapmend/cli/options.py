@@ -1,0 +1,14 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+config = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Settings file.  [default: gapmend.toml]",
+)
+broker = click.option(
+    "--broker", metavar="HOST:PORT", help="Kafka's address.  [default: 127.0.0.1:9092]"
+)

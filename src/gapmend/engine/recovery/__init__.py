@@ -1,0 +1,1 @@
+"""Estimates for missing readings, with 90% intervals."""

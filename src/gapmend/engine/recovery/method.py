@@ -1,0 +1,107 @@
+"""What every recovery method takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+from gapmend.engine.similarity.result import Similarities
+from gapmend.models.arrays import Arrays, Codes, Floats, Ints
+
+NAMED_REFERENCES = 5
+
+# Ranking costs time, so a method asks for it only when it needs it.
+Rank = Callable[[], Similarities]
+# Told the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+
+class Withheld(IntEnum):
+    """Why a cell has no estimate. The numbers are stored, so they never change."""
+
+    NO = 0
+    TOO_LONG = 1
+    RETIRED = 2
+    NO_READINGS = 3
+    NO_SUPPORT = 4
+    NOT_DUE = 5
+
+    @property
+    def reason(self) -> str | None:
+        return _REASONS.get(self)
+
+
+_REASONS = {
+    Withheld.TOO_LONG: "the gap is longer than max_gap",
+    Withheld.RETIRED: "the series was silent for longer than retire_after",
+    Withheld.NO_READINGS: "the series has too few readings to learn from",
+    Withheld.NO_SUPPORT: "no reference or nearby reading supports an estimate",
+    Withheld.NOT_DUE: "the series was not due at this tick",
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Consecutive ticks of a network. Row `i` is tick `first_tick + i`.
+
+    A tick's time is `tick * step_ms` plus less than one step, so it tells the time of day.
+    """
+
+    values: Floats  # [tick, series], C-contiguous; NaN where missing or not to be trusted
+    first_tick: int
+    step_ms: int
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Rows `start` up to, but without, `stop` of one series each."""
+
+    series: Ints
+    start: Ints
+    stop: Ints
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry for each cell that was asked for, in the order asked."""
+
+    value: Floats  # NaN where withheld
+    lower: Floats
+    upper: Floats
+    references: Ints  # [cell, NAMED_REFERENCES]: the series that mattered most, padded with -1
+    withheld: Codes
+
+
+class Method(Protocol):
+    """A way to estimate missing readings, made with `(settings, step_ms, series_count)`.
+
+    A crash is repaired by replay, so results must repeat to the last bit: they may depend on
+    the frames and on where the lessons fell, never on how the ticks in between were grouped
+    into calls, nor on a `save` and `load` in between. Frames are never written to.
+    """
+
+    def next_lesson(self, tick: int) -> int:
+        """The first tick after `tick` at whose close the method wants to `learn`."""
+
+    def learn(self, frame: Frame, rank: Rank) -> None:
+        """Learn from the window, whose last row has just closed."""
+
+    def live(self, frame: Frame, first_row: int, rows: Ints, series: Ints) -> Estimates:
+        """Estimate cells, ordered by row, each from its own row and the earlier ones alone.
+
+        The rows from `first_row` on are new. Every closed row is new in exactly one call, even
+        if no cell is asked for, except in stretches in which the whole network has retired.
+        """
+
+    def final(self, frame: Frame, blocks: Blocks, horizon: Ints) -> Estimates:
+        """Estimate each block from the rows before its `horizon`. Changes no state."""
+
+    def fill(self, frame: Frame, rank: Rank, blocks: Blocks, progress: Progress) -> Estimates:
+        """Learn from a whole table and estimate its blocks, with hindsight."""
+
+    def reindex(self, old: Ints) -> None:
+        """Series `i` is from now on the one that was `old[i]`, or a new one where that is -1."""
+
+    def save(self) -> Arrays: ...
+
+    def load(self, state: Arrays) -> None: ...

@@ -1,0 +1,1 @@
+"""Pearson correlation and Case Matching Similarity for all pairs of series."""

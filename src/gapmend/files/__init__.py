@@ -1,0 +1,1 @@
+"""Station files in and out."""
