@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gapmend.engine.similarity.result import Similarities
-from gapmend.models.arrays import Arrays, Codes, Floats, Ints
+from gapmend.models.arrays import Arrays, Bools, Codes, Floats, Ints
 
 NAMED_REFERENCES = 5
 
@@ -60,6 +63,23 @@ class Blocks:
     start: Ints
     stop: Ints
 
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Blocks":
+        return Blocks(self.series[chosen], self.start[chosen], self.stop[chosen])
+
+    @property
+    def lengths(self) -> Ints:
+        return self.stop - self.start
+
+    def cells(self) -> tuple[Ints, Ints]:
+        """The row and the series of every cell, block after block."""
+        lengths = self.lengths
+        rows = np.repeat(self.stop - np.cumsum(lengths), lengths)
+        rows += np.arange(len(rows))
+        return rows, np.repeat(self.series, lengths)
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -68,8 +88,28 @@ class Estimates:
     value: Floats  # NaN where withheld
     lower: Floats
     upper: Floats
-    references: Ints  # [cell, NAMED_REFERENCES]: the series that mattered most, padded with -1
+    references: NDArray[np.int16]  # [cell, NAMED_REFERENCES]: those that mattered most, then -1
     withheld: Codes
+
+    @classmethod
+    def empty(cls, count: int, why: Withheld = Withheld.NO_SUPPORT) -> Self:
+        """Cells that are all withheld, to be written into."""
+        value, lower, upper = (np.full(count, np.nan) for _ in range(3))
+        references = np.full((count, NAMED_REFERENCES), -1, np.int16)
+        return cls(value, lower, upper, references, np.full(count, why, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Estimates":
+        return Estimates(*(column[chosen] for column in vars(self).values()))
+
+    def __setitem__(self, chosen: Ints | Bools | slice, other: "Estimates") -> None:
+        for name, column in vars(self).items():
+            column[chosen] = getattr(other, name)
+
+    def withhold(self, chosen: Ints | Bools | slice, why: Withheld) -> None:
+        self[chosen] = Estimates.empty(1, why)
 
 
 class Method(Protocol):
