@@ -98,7 +98,7 @@ def _phase_ms(time_ms: Ints, step_ms: int) -> int:
         return commonest
     centre = np.exp(2j * np.pi * offsets / step_ms).mean()
     turns = float(np.angle(centre)) / (2 * np.pi)
-    if abs(centre) < 0.7 or abs(turns) <= 0.2:
+    if abs(centre) < 0.7 or abs(turns) <= 0.35:
         return 0
     if counts.max() > len(offsets) / 2:
         return commonest
