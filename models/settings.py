@@ -14,6 +14,7 @@ from msgspec import Meta, Struct, field
 
 from gapmend.models.errors import GapmendError
 from gapmend.models.network_settings import NetworkSettings
+from gapmend.models.secret import Secret
 from gapmend.models.times import Span
 
 DEFAULT_NETWORK = "default"
@@ -36,6 +37,18 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     broker: str = "127.0.0.1:9092"
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{0,150}$")] = ""
+    partitions: Annotated[int, Meta(ge=1, le=1000)] = 4
+    replication_factor: Annotated[int, Meta(ge=1, le=100)] | None = None
+    tls: bool | None = None
+    tls_ca_file: str | None = None
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+    tls_key_password: Secret | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_username: str | None = None
+    sasl_password: Secret | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     data_dir: str = "gapmend-data"
     web_host: str = "127.0.0.1"
     web_port: Annotated[int, Meta(ge=0, le=65535)] = 6066
@@ -134,12 +147,14 @@ def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
 
 def _convert(written: Any, shape: type[T], section: str = "") -> T:
     try:
-        return msgspec.convert(written, shape, strict=False, dec_hook=_read_span)
+        return msgspec.convert(written, shape, strict=False, dec_hook=_read_word)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         place = " ".join(filter(None, [section, re.sub(r"^\.|`$", "", path)]))
         raise GapmendError(f"bad setting{f' {place}' if place else ''}: {cause}") from None
 
 
-def _read_span(_: type, written: Any) -> Span:
+def _read_word(shape: type, written: Any) -> Span | Secret:
+    if shape is Secret:
+        return Secret(written)
     return written if isinstance(written, Span) else Span.parse(written)
