@@ -1,0 +1,1 @@
+"""Apache Kafka on this machine, from its own jars and without Docker."""
