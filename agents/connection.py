@@ -25,7 +25,7 @@ _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})")
 def client_config(settings: Settings) -> Config:
     """What every confluent-kafka client needs. It holds the secrets, so never log it."""
     protocol = "SSL" if _uses_tls(settings) else "PLAINTEXT"
-    config = {
+    config: Config = {
         "bootstrap.servers": ",".join(addresses(settings)),
         "client.id": "gapmend",
         "security.protocol": f"SASL_{protocol}" if _uses_sasl(settings) else protocol,
@@ -84,7 +84,8 @@ def check_broker(settings: Settings, patience_s: float = 0) -> AdminClient:
     """
     _tls_context(settings)
     errors: list[KafkaError] = []
-    admin = AdminClient(client_config(settings) | {"log_level": 0, "error_cb": errors.append})
+    config: Config = client_config(settings) | {"log_level": 0, "error_cb": errors.append}
+    admin = AdminClient(config)
     start = time.monotonic()
     while True:
         with suppress(KafkaException):

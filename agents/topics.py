@@ -32,7 +32,7 @@ _DEAD = {
     "max.message.bytes": MAX_DEAD_LETTER_BYTES,
 }
 # Kafka frees and compacts only whole segments, so small ones keep the disk flat.
-_LOG = _KEPT | {"segment.bytes": 16 * 2**20}
+_LOG = _KEPT | {"segment.bytes": 16 * 2**20, "max.message.bytes": 4 * 2**20}
 _STATE = {"cleanup.policy": "compact", "segment.bytes": 16 * 2**20, "segment.ms": DAY_MS}
 
 
@@ -48,24 +48,22 @@ class Topics:
         self.completed = prefix + "completed"
         self.dead_letters = prefix + "dead-letters"
         self.readings = prefix + "gapmend-readings"
-        self.marks = prefix + "gapmend-marks"
+        self.networks = prefix + "gapmend-networks"
+        self.changelog = prefix + "gapmend-state-changelog"
         extra = [prefix + source.topic for source in settings.inputs]
         self.inputs = list(dict.fromkeys([self.measurements, *extra]))
-
-    def changelog(self, table: str) -> str:
-        return f"{self.prefix}gapmend-{table}-changelog"
 
 
 @dataclass(frozen=True)
 class Layout:
     """What a worker finds at its start."""
 
-    partitions: int  # of the internal log, and so of the marks and changelogs
+    partitions: int  # of the internal log, and so of the changelog
     warnings: list[str]
 
 
-def ensure_topics(settings: Settings, admin: AdminClient, tables: Iterable[str]) -> Layout:
-    """Create the topics that are missing, with a changelog for each table, and check the rest.
+def ensure_topics(settings: Settings, admin: AdminClient) -> Layout:
+    """Create the topics that are missing, and check the rest.
 
     An internal topic that would lose data is an error. A public one is its owner's choice, and
     gets a warning.
@@ -74,22 +72,21 @@ def ensure_topics(settings: Settings, admin: AdminClient, tables: Iterable[str])
     outputs = [topics.prefix + name for name in OUTPUTS]
     if not any(each.publish_completed for each in (settings.defaults, *settings.networks.values())):
         outputs.remove(topics.completed)
-    state = [topics.marks, *map(topics.changelog, tables)]
     inputs = dict.fromkeys(topics.inputs, _KEPT)
     published = dict.fromkeys(outputs, _REVISED) | {topics.dead_letters: _DEAD}
 
     found = _create(settings, admin, inputs | {topics.readings: _LOG}, settings.partitions)
     partitions = len(found[topics.readings].partitions)
-    found = _create(settings, admin, dict.fromkeys(state, _STATE), partitions)
-    for name in state:
-        if len(found[name].partitions) != partitions:
+    _create(settings, admin, {topics.changelog: _STATE}, partitions)
+    found = _create(settings, admin, published | {topics.networks: _KEPT}, 1)
+    for name, needed in ((topics.changelog, partitions), (topics.networks, 1)):
+        if len(found[name].partitions) != needed:
             raise GapmendError(
-                f"{name} has {len(found[name].partitions)} partitions and {topics.readings} has "
-                f"{partitions}, but they must be equal; start afresh with another `topic_prefix`"
+                f"topic {name} has {len(found[name].partitions)} partitions and needs {needed}; "
+                "internal topics cannot be resized, so start afresh with another `topic_prefix`"
             )
-    found = _create(settings, admin, published, 1)
 
-    internal = {topics.readings: _LOG} | dict.fromkeys(state, _STATE)
+    internal = {topics.readings: _LOG, topics.networks: _KEPT, topics.changelog: _STATE}
     wanted = internal | inputs | published
     warnings = []
     brokers = len(admin.list_topics(topics.readings, timeout=_ANSWER_LIMIT_S).brokers)

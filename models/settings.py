@@ -37,7 +37,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     broker: str = "127.0.0.1:9092"
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{0,150}$")] = ""
-    partitions: Annotated[int, Meta(ge=1, le=1000)] = 4
+    partitions: Annotated[int, Meta(ge=1, le=1000)] = 8
     replication_factor: Annotated[int, Meta(ge=1, le=100)] | None = None
     tls: bool | None = None
     tls_ca_file: str | None = None

@@ -80,7 +80,8 @@ class _Field:
         self._centres = _Drift(len(centres), memory_ms, step_ms, rng)
 
     def advance(self, ticks: int) -> Floats:
-        return self._centres.advance(ticks) @ self._weights
+        felt: Floats = self._centres.advance(ticks) @ self._weights
+        return felt
 
 
 class _Climate:
