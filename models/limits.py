@@ -10,5 +10,9 @@ MAX_WINDOW_TICKS = 1_000_000
 MAX_CELLS = 200_000_000
 # Readings of one network that wait for a slower partition or for the network's time.
 MAX_WAITING_READINGS = 10_000_000
+# Buckets that a set `bucket_width` may cut one reference into, from 100 series up.
+MAX_BUCKETS = 2000
+# One network keeps this much of its buckets; the others are summed anew for each ranking.
+MAX_BUCKET_BYTES = 3_000_000_000
 # Sums of squares of larger values would overflow.
 MAX_MAGNITUDE = 1e100
