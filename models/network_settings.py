@@ -56,8 +56,8 @@ class NetworkSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     publish_completed: bool = False
 
     def __post_init__(self) -> None:
-        if self.step is not None and (self.step.in_ticks or not 0 < self.step.amount < 2**40):
-            raise ValueError('`step` must be a positive duration with a unit, like "10min"')
+        if self.step is not None and (self.step.in_ticks or not 0 < self.step.amount < 2**32):
+            raise ValueError('`step` must be a duration with a unit, like "10min", up to 49d')
         if self.bounds is not None and not self.bounds[0] < self.bounds[1]:
             raise ValueError("`bounds` must be [lowest, highest]")
         for key in ("window", "rank_every", "retire_after"):

@@ -31,13 +31,17 @@ class Grid:
         return (time_ms + (self.step_ms // 2 - self.phase_ms)) // self.step_ms
 
     def tick(self, time_ms: int) -> int:
-        return int(self.ticks(np.array([time_ms]))[0])
+        return (time_ms + self.step_ms // 2 - self.phase_ms) // self.step_ms
 
     def times_ms(self, ticks: Ints) -> Ints:
         return ticks * self.step_ms + self.phase_ms
 
     def time_ms(self, tick: int) -> int:
         return tick * self.step_ms + self.phase_ms
+
+    def end_ms(self, tick: int) -> int:
+        """The first stamp that belongs to the next tick."""
+        return self.time_ms(tick + 1) - self.step_ms // 2
 
 
 def infer_grid(series: Ints, time_ms: Ints, step_ms: int | None = None) -> Grid | None:

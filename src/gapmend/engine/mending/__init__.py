@@ -1,0 +1,1 @@
+"""From ticks in order to gaps, estimates and rankings."""

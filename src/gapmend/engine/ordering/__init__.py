@@ -1,0 +1,1 @@
+"""From readings as they arrive to ticks in event-time order."""
