@@ -1,5 +1,6 @@
 """Logs that are quiet when all is well, throttled when not, and never hold a secret."""
 
+import json
 import logging
 import re
 import sys
@@ -14,6 +15,7 @@ from gapmend.models.times import format_time
 
 _BURST = 5
 _PERIOD_S = 60
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def configure_logging(settings: Settings) -> None:
@@ -89,8 +91,9 @@ class Lines(logging.Formatter):
 
 
 def printable(text: str) -> str:
-    r"""
+    r"""Control characters as JSON spells them, so that JSON stays valid.
+
     >>> print(printable("Zürich\n"))
     Zürich\n
     """
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda match: ascii(match[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: json.dumps(match[0])[1:-1], text)

@@ -50,6 +50,7 @@ class Topics:
         self.readings = prefix + "gapmend-readings"
         self.networks = prefix + "gapmend-networks"
         self.changelog = prefix + "gapmend-state-changelog"
+        self.resent = prefix + "gapmend-resent"
         extra = [prefix + source.topic for source in settings.inputs]
         self.inputs = list(dict.fromkeys([self.measurements, *extra]))
 
@@ -110,6 +111,11 @@ def ensure_measurements(settings: Settings, admin: AdminClient) -> list[str]:
     config = _describe(admin, [name])[name]
     loss = config and _loss(_KEPT, config, is_internal=False)
     return [f"topic {name} {loss}"] if loss else []
+
+
+def ensure_receipts(settings: Settings, admin: AdminClient) -> None:
+    """The topic in which `resend` notes what it has sent."""
+    _create(settings, admin, {Topics(settings).resent: _KEPT}, 1)
 
 
 def _loss(wanted: Mapping[str, object], config: Mapping[str, str], is_internal: bool) -> str | None:

@@ -138,10 +138,12 @@ class LocalBroker:
 
     def _properties(self) -> str:
         clients = ",".join(f"{name}://{LOOPBACK}:{at}" for name, at in self._listeners.items())
+        protocols = ",".join(f"{name}:{name}" for name in self._listeners)
         controller = f"{LOOPBACK}:{self._controller_port}"
         properties = _PROPERTIES | {
             "listeners": f"{clients},CONTROLLER://{controller}",
             "advertised.listeners": clients,
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "controller.quorum.voters": f"1@{controller}",
             "log.dir": self.data_dir / "logs",
         }

@@ -1,0 +1,1 @@
+"""The Kafka clients behind `send`, `tail`, `resend` and `demo`."""
