@@ -101,17 +101,17 @@ def check_broker(settings: Settings, patience_s: float = 0) -> AdminClient:
 
 def _explain(settings: Settings, errors: list[KafkaError]) -> str:
     kafka = f"Kafka at {','.join(addresses(settings))}"
-    said = {error.code(): error.str() for error in errors}
+    said = {error.code() for error in errors}
     everything = " ".join(error.str() for error in errors)
     if KafkaError._AUTHENTICATION in said:
         if offered := re.search(r"supported mechanisms: ([\w,-]+)", everything):
             return f"{kafka} does not offer {settings.sasl_mechanism}, only {offered[1]}"
-        if not re.search("not valid given the current SASL state", everything):
-            return (
-                f"{kafka} refused the login of {settings.sasl_username!r}; "
-                "check `sasl_username`, `sasl_password` and `sasl_mechanism`"
-            )
-        return f"{kafka} takes no SASL login on this port; unset `sasl_mechanism`"
+        if "not valid in current SASL state" in everything:
+            return f"{kafka} takes no SASL login on this port; unset the `sasl_` keys"
+        return (
+            f"{kafka} refused the login of {settings.sasl_username!r}; "
+            "check `sasl_username`, `sasl_password` and `sasl_mechanism`"
+        )
     if "certificate verify failed" in everything:
         return (
             f"the certificate of {kafka} is not trusted, or not for that host name; "

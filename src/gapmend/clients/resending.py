@@ -69,7 +69,7 @@ def _choose(
             outcome.left["sent before"] += 1
         elif causes and cause not in causes:
             outcome.left[f"of cause {cause}"] += 1
-        elif "truncated" in headers:
+        elif "truncated" in headers or letter.value() is None:
             outcome.left["cut short"] += 1
         elif headers.get("topic") not in topics.inputs:
             outcome.left["from a topic that is not among the inputs"] += 1

@@ -106,7 +106,5 @@ def _records(network: str, readings: Readings, rows: slice) -> Iterator[tuple[in
     stamps = {time_ms: format_time(time_ms) for time_ms in set(times_ms)}
     columns = (times_ms, readings.series[rows].tolist(), readings.value[rows].tolist())
     for time_ms, series, value in zip(*columns, strict=True):
-        reading = Measurement(
-            series=names[series], time=stamps[time_ms], value=value, network=network
-        )
+        reading = Measurement(value, names[series], stamps[time_ms], network)
         yield time_ms, keys[series], encode(reading)
