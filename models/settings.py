@@ -52,6 +52,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     data_dir: str = "gapmend-data"
     web_host: str = "127.0.0.1"
     web_port: Annotated[int, Meta(ge=0, le=65535)] = 6066
+    stall_seconds: Annotated[float, Meta(gt=0)] = 120.0
     inputs: tuple[Input, ...] = ()
     defaults: NetworkSettings = field(default_factory=NetworkSettings)
     networks: dict[str, NetworkSettings] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The web views: dashboard, JSON API, health and metrics."""
