@@ -10,9 +10,12 @@ from gapmend.engine.cleaning import clean_table
 from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Withheld
 from gapmend.engine.recovery.recovery import Recovery
 from gapmend.engine.similarity.pairs import measure_window
+from gapmend.engine.similarity.result import Similarities
 from gapmend.engine.table import Table
-from gapmend.models.arrays import Bools, Floats, Ints
+from gapmend.models.arrays import Bools, Codes, Ints
 from gapmend.models.network_settings import NetworkSettings
+
+_NAMES_IN_A_WARNING = 10
 
 
 @dataclass(frozen=True)
@@ -31,34 +34,103 @@ def fill_table(
 ) -> Filled:
     progress = progress or (lambda share: None)
     table = clean_table(table, settings)
-    values = np.ascontiguousarray(table.values)
-    missing = np.isnan(values) & due_cells(values)
-    series, rows = (np.ascontiguousarray(index) for index in np.nonzero(missing.T))
+    observed, step_ms = np.require(table.values, np.float64, ["C", "W"]), table.grid.step_ms
+    missing = (np.isnan(observed) & due_cells(observed)).T
+    frame = Frame(np.empty_like(observed), table.first_tick, step_ms)
+    recovery = Recovery(settings, step_ms, len(table.names))
+    recovery.rescreen(frame, observed, depth=len(observed))
+    empty = np.isnan(observed).all(axis=0)
+    warnings = _warnings(table.names, empty, recovery.stuck_readings(frame, observed))
+    gaps, verdicts = _gaps(missing, ~np.isnan(observed).T, settings, step_ms)
+    del observed
+
+    def rank() -> Similarities:
+        circular = settings.kind == "direction"
+        return measure_window(frame.values, settings.bucket_width, circular, settings.min_overlap)
+
     with threadpool_limits(1):
-        if live:
-            from gapmend.engine.replay import fill_live
-
-            live_rows, live_series, published = fill_live(table, settings, progress)
-            estimates = Estimates.empty(len(rows), Withheld.NO_READINGS)
-            asked = missing[live_rows, live_series]
-            keys = live_series[asked] * len(values) + live_rows[asked]
-            estimates[np.searchsorted(series * len(values) + rows, keys)] = published[asked]
+        if live and len(gaps):
+            estimates = _as_published(table, settings, gaps, progress)
+        elif len(fillable := gaps[verdicts == Withheld.NO]):
+            estimates = recovery.fill(frame, rank, fillable, progress)
         else:
-            estimates = _with_hindsight(table, values, missing, settings, progress)
-    return Filled(rows, series, estimates, settings.method, [])
+            estimates = Estimates.empty(0)
+    if not live and verdicts.any():
+        found, estimates = estimates, Estimates.empty(int(gaps.lengths.sum()))
+        estimates.withheld[:] = np.repeat(verdicts, gaps.lengths)
+        estimates[estimates.withheld == Withheld.NO] = found
+        del found
+    rows, series = gaps.cells()
+    if not (due := missing[series, rows]).all():
+        rows, series, estimates = rows[due], series[due], estimates[due]
+    progress(1)
+    return Filled(rows, series, estimates, settings.method, warnings)
 
 
-def _with_hindsight(
-    table: Table, values: Floats, missing: Bools, settings: NetworkSettings, progress: Progress
+def _gaps(
+    missing: Bools, reported: Bools, settings: NetworkSettings, step_ms: int
+) -> tuple[Blocks, Codes]:
+    """Each gap from its first to its last missing tick, and any reason to leave it empty.
+
+    Both masks are [series, tick].
+    """
+    found = [np.zeros((4, 0), np.int64)]
+    for series in np.flatnonzero(missing.any(axis=1)):
+        rows, readings = np.flatnonzero(missing[series]), np.flatnonzero(reported[series])
+        following = readings.searchsorted(rows)
+        firsts = np.flatnonzero(np.diff(following, prepend=-1))
+        start, stop = rows[firsts], rows[np.append(firsts[1:], len(rows)) - 1] + 1
+        following, verdict = following[firsts], np.full(len(firsts), Withheld.NO_READINGS)
+        if len(readings):
+            # The gap of a slow series lasts until the next tick at which it is due.
+            period = np.where(following, start - readings[following - 1], readings[0] - stop + 1)
+            ticks = stop - start + period - 1
+            verdict[:] = Withheld.NO
+            if settings.max_gap is not None:
+                verdict[ticks > settings.max_gap.ticks(step_ms)] = Withheld.TOO_LONG
+            at_an_end = (following == 0) | (following == len(readings))
+            verdict[at_an_end & (ticks > settings.retire_after.ticks(step_ms))] = Withheld.RETIRED
+        found.append(np.stack([np.full(len(start), series), start, stop, verdict]))
+    *columns, verdicts = np.concatenate(found, axis=1)
+    return Blocks(*columns), verdicts.astype(np.uint8)
+
+
+def _as_published(
+    table: Table, settings: NetworkSettings, gaps: Blocks, progress: Progress
 ) -> Estimates:
-    edges = np.diff(missing.T.astype(np.int8), axis=1, prepend=0, append=0)
-    series, start = (np.ascontiguousarray(index) for index in np.nonzero(edges == 1))
-    blocks = Blocks(series, start, np.nonzero(edges == -1)[1].copy())
-    frame = Frame(values, table.first_tick, table.grid.step_ms)
-    circular = settings.kind == "direction"
-    return Recovery(settings, frame.step_ms, len(table.names)).fill(
-        frame,
-        lambda: measure_window(values, settings.bucket_width, circular, settings.min_overlap),
-        blocks,
-        progress,
-    )
+    """What the stream publishes for the gaps' cells, and for the others why it does not."""
+    from gapmend.engine.replay import fill_live
+
+    live_rows, live_series, published = fill_live(table, settings, progress)
+    rows, series = gaps.cells()
+    estimates = Estimates.empty(len(rows), Withheld.NOT_DUE)
+    elapsed = rows - np.repeat(gaps.start, gaps.lengths) + 1
+    if settings.max_gap is not None:
+        estimates.withheld[elapsed > settings.max_gap.ticks(table.grid.step_ms)] = Withheld.TOO_LONG
+    retired = elapsed > settings.retire_after.ticks(table.grid.step_ms)
+    estimates.withheld[retired] = Withheld.RETIRED
+    started = np.logical_or.accumulate(~np.isnan(table.values))
+    estimates.withheld[~started[rows, series]] = Withheld.NO_READINGS
+
+    cells, wanted = series * len(table.values) + rows, live_series * len(table.values) + live_rows
+    place = cells.searchsorted(wanted).clip(max=len(cells) - 1)
+    in_a_gap = cells[place] == wanted
+    estimates[place[in_a_gap]] = published[in_a_gap]
+    return estimates
+
+
+def _warnings(names: list[str], empty: Bools, stuck_readings: Ints) -> list[str]:
+    findings = {
+        "no readings, so left empty": [names[series] for series in np.flatnonzero(empty)],
+        "stuck at one value; kept, but not used for estimates": [
+            f"{names[series]} ({stuck_readings[series]:,} readings)"
+            for series in np.flatnonzero(stuck_readings)
+        ],
+    }
+    warnings = []
+    for finding, entries in findings.items():
+        if entries:
+            more = len(entries) - _NAMES_IN_A_WARNING
+            listed = ", ".join(entries[:_NAMES_IN_A_WARNING])
+            warnings.append(f"{finding}: {listed}" + (f" and {more:,} more" if more > 0 else ""))
+    return warnings

@@ -1,8 +1,9 @@
 """What every recovery method takes and gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import Protocol, Self
 
 import numpy as np
@@ -79,6 +80,13 @@ class Blocks:
         rows = np.repeat(self.stop - np.cumsum(lengths), lengths)
         rows += np.arange(len(rows))
         return rows, np.repeat(self.series, lengths)
+
+    def batches(self, size: int = 100_000) -> Iterator[tuple[slice, slice]]:
+        """Runs of whole blocks with about `size` cells: which blocks, and which cells."""
+        offsets = np.concatenate([[0], np.cumsum(self.lengths)])
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // size, prepend=-1)).tolist()
+        for first, stop in pairwise([*firsts, len(self)]):
+            yield slice(first, stop), slice(offsets[first], offsets[stop])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The published methods: `cd`, `cd-segmented` and `tkcm`. Each is a subclass of `Classic`."""

@@ -1,0 +1,78 @@
+"""All that a classic method keeps from one lesson to the next."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapmend.engine.recovery.classic import bridge, intervals, kinds
+from gapmend.models.arrays import Floats, Ints
+
+# The sorts of estimate, each with intervals of its own: from references, from a straight line,
+# and no rain.
+TIED, LINE, DRY = range(3)
+
+
+@dataclass
+class Learned:
+    mean: Floats  # [channel, series]
+    scale: Floats
+    references: Ints  # [base, place]
+    unexplained: Floats  # [base, place]: 1 - PCC²
+    model: Floats  # [channel, series, ...]; of one dimension before the first lesson
+    bridge: Floats
+    widths: Floats  # [sort, parameter]
+    factor: Floats  # [series]: for the widths of tied estimates
+    rain: Floats
+    tick: Ints  # of the last lesson
+    age: Ints  # ticks by then since the newest series joined
+
+    @classmethod
+    def nothing(cls, channels: int, series_count: int) -> Self:
+        return cls(
+            mean=np.zeros((channels, series_count)),
+            scale=np.full((channels, series_count), np.nan),
+            references=np.full((series_count, 1), -1),
+            unexplained=np.ones((series_count, 1)),
+            model=np.empty(0),
+            bridge=np.array(bridge.UNFITTED),
+            widths=np.array([intervals.UNFITTED] * 3),
+            factor=np.ones(series_count),
+            rain=np.array(kinds.UNFITTED_RAIN),
+            tick=np.array(0),
+            age=np.array(0),
+        )
+
+    def measure(self, samples: list[Floats]) -> None:
+        """Take means and scales from each channel's [row, series].
+
+        A series that does not vary in the sample borrows the others' scale.
+        """
+        for channel, sample in enumerate(samples):
+            present = ~np.isnan(sample)
+            count = np.maximum(present.sum(axis=0), 1)
+            self.mean[channel] = sample.sum(axis=0, where=present) / count
+            squares = ((sample - self.mean[channel]) ** 2).sum(axis=0, where=present)
+            scale = np.sqrt(squares / count)
+            varies = np.fmax.reduce(sample) > np.fmin.reduce(sample)
+            self.scale[channel] = np.where(
+                varies, scale, np.median(scale[varies]) if varies.any() else 1
+            )
+
+    def reindex(self, old: Ints) -> None:
+        joined = old < 0
+        new = np.full(len(self.factor) + 1, -1)
+        new[old[~joined]] = np.flatnonzero(~joined)
+
+        def moved(array: NDArray[Any], axis: int, unknown: float) -> NDArray[Any]:
+            padding = [(0, int(other == axis)) for other in range(array.ndim)]
+            return np.pad(array, padding, constant_values=unknown).take(old, axis)
+
+        self.mean, self.scale = moved(self.mean, 1, 0), moved(self.scale, 1, np.nan)
+        self.references = new[moved(self.references, 0, -1)]
+        self.unexplained, self.factor = moved(self.unexplained, 0, 1), moved(self.factor, 0, 1)
+        if self.model.ndim > 1:
+            self.model = moved(self.model, 1, 0)
+        if joined.any():
+            self.age = np.array(0)

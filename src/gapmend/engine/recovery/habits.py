@@ -1,0 +1,130 @@
+"""What is usual for each series: the yardsticks of screening and bounds."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapmend.engine.compiled import kernel
+from gapmend.engine.recovery.bounds import infer_floors
+from gapmend.engine.recovery.sampling import stretch_rows
+from gapmend.models.arrays import Floats, Ints
+from gapmend.models.network_settings import Kind
+from gapmend.models.times import HOUR_MS
+
+Habits = NDArray[Any]  # [series], records with the fields below
+
+# Each field, with the value under which nothing is flagged or bounded.
+_UNKNOWN = {
+    "readings": 0.0,  # how many the habits were learned from
+    "spacing": 1.0,  # rows from one reading to the next
+    "middle": np.nan,
+    "spread": np.nan,  # from the 2nd to the 98th percentile
+    "step": np.nan,  # the 95th percentile of the changes between readings
+    "jump": np.inf,  # a larger change is suspect
+    "run": np.inf,  # so are this many equal readings in a row
+    "least": -np.inf,  # a reading beyond these two cannot be a measurement
+    "most": np.inf,
+    "lowest": -np.inf,  # inferred bounds
+    "highest": np.inf,
+    "floor": np.nan,  # a reading may rest here for any length of time, as sunshine does at night,
+    "saturated": np.inf,  # or from here to SATURATED_TO, as humidity does in fog
+    "constant": np.nan,  # the only value that the series has shown
+}
+SATURATED_FROM, SATURATED_TO = 95.0, 103.0
+_FEWEST_STEPS = 6
+
+
+def unknown_habits(count: int) -> Habits:
+    habits = np.empty(count, [(name, np.float64) for name in _UNKNOWN])
+    habits[:] = tuple(_UNKNOWN.values())
+    return habits
+
+
+def learn_habits(observed: Floats, step_ms: int, kind: Kind) -> Habits:
+    """From a sample of the raw window, by statistics that a few faults cannot move."""
+    rows = stretch_rows(len(observed))
+    readings = np.ascontiguousarray(observed[rows].T)
+    levels, steps = np.full_like(readings, np.nan), np.full_like(readings, np.nan)
+    habits = unknown_habits(len(readings))
+    _walk(readings, rows, 360.0 if kind == "direction" else np.inf, levels, steps, habits)
+    for sample in (readings, levels, steps):
+        sample.sort(axis=1)
+
+    bottom, top = _quantile(levels, 0.02), _quantile(levels, 0.98)
+    step_count = (~np.isnan(steps)).sum(axis=1)
+    habits["middle"], habits["spread"] = _quantile(levels, 0.5), top - bottom
+    habits["step"] = np.where(step_count >= _FEWEST_STEPS, _quantile(steps, 0.95), np.nan)
+    only = (habits["readings"] >= 2) & (readings[:, 0] == np.fmax.reduce(readings, axis=1))
+    habits["constant"][only] = readings[only, 0]
+    in_six_hours = 6 * HOUR_MS / (step_ms * habits["spacing"])
+    habits["run"] = np.maximum(3 * habits["run"], in_six_hours.clip(12, 36))
+    if kind == "direction":
+        habits["least"], habits["most"], habits["floor"] = -720, 720, 0
+        return habits
+
+    habits["lowest"] = infer_floors(readings, levels)
+    habits["highest"] = -infer_floors(np.sort(-readings), np.sort(-levels))
+    near_zero = (readings[:, 0] >= 0) & ~(bottom > habits["step"])
+    habits["floor"] = np.where(near_zero | (kind == "precipitation"), 0, habits["lowest"])
+    habits["saturated"][(bottom >= 0) & (top >= 60) & (top <= SATURATED_TO)] = SATURATED_FROM
+
+    # A shower comes from nothing and leaves nothing, so only its size can give a fault away.
+    at_rest = (readings == habits["floor"][:, None]).sum(axis=1)
+    showery = (at_rest > 0.7 * habits["readings"]) | (kind == "precipitation")
+    habits["most"][showery] = np.fmax(15 * np.fmax.reduce(np.abs(top)), 200)
+    if kind == "precipitation":
+        habits["least"] = 0
+    smooth = ~showery & (step_count >= _FEWEST_STEPS)
+    caution = 1 + 24 / np.maximum(step_count, 1)
+    habits["jump"][smooth] = (caution * np.maximum(6 * habits["step"], (top - bottom) / 2))[smooth]
+    return habits
+
+
+def _quantile(ordered: Floats, share: float) -> Floats:
+    """Per series. Even in a small sample it stays clear of the few outermost values."""
+    last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
+    margin = np.minimum(last // 3, 4)
+    place = np.clip((share * last).astype(np.int64), margin, last - margin)
+    return np.take_along_axis(ordered, place[:, None], axis=1)[:, 0]
+
+
+@kernel
+def _walk(
+    readings: Floats, rows: Ints, period: float, levels: Floats, steps: Floats, habits: Habits
+) -> None:
+    """Note each run's level and the step into it, the spacing, and the usual longest run.
+
+    That is the third longest among runs at different levels, so one stuck spell does not count.
+    """
+    for series in range(len(readings)):
+        longest, longest_at = np.zeros(3), np.full(3, np.nan)
+        count = run = 0
+        last, spacing = -1, len(rows)
+        for i in range(len(rows)):
+            value = readings[series, i]
+            if np.isnan(value):
+                continue
+            count += 1
+            change = abs(value - readings[series, last]) if last >= 0 else np.nan
+            if last >= 0 and rows[i] - rows[last] == i - last:
+                spacing = min(spacing, i - last)
+                if change > 0:
+                    steps[series, i] = min(change, abs(period - change))
+            last = i
+            run = run + 1 if change == 0 else 1
+            if run == 1:
+                levels[series, i] = value
+                continue
+            place = 0
+            for other in range(3):
+                if longest_at[other] == value:
+                    place = other
+                    break
+                if longest[other] < longest[place]:
+                    place = other
+            if run > longest[place]:
+                longest[place], longest_at[place] = run, value
+        habit = habits[series]
+        habit["readings"], habit["spacing"] = count, spacing
+        habit["run"] = min(longest[0], longest[1], longest[2])

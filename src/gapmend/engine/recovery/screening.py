@@ -1,0 +1,85 @@
+"""Keeps spikes and stuck sensors from the methods. The readings themselves stay as they are."""
+
+import numpy as np
+
+from gapmend.engine.recovery.faults import is_stuck, judge_rows
+from gapmend.engine.recovery.habits import learn_habits, unknown_habits
+from gapmend.engine.recovery.method import Frame
+from gapmend.engine.recovery.sampling import doubling_interval
+from gapmend.models.arrays import Arrays, Bools, Floats, Ints
+from gapmend.models.network_settings import Kind
+
+REVISED_ROWS = 1024
+# Rows that had too little after them at the last revision to be sure.
+_OPEN_ROWS = 48
+_LONGEST_INTERVAL = 2048
+_NEVER = -(2**62)
+
+
+class Screening:
+    """Writes `frame.values`: the `observed` window, with NaN where it is not to be trusted."""
+
+    def __init__(self, kind: Kind, series_count: int) -> None:
+        self._kind = kind
+        self.habits = unknown_habits(series_count)
+        self._learned_tick = self._revised_tick = _NEVER
+
+    def screen(self, frame: Frame, observed: Floats, first_row: int, stop_row: int) -> None:
+        """Judge rows, each from itself and the earlier ones alone."""
+        judge_rows(observed, frame.values, self.habits, first_row, stop_row, stop_row)
+
+    def rescreen(self, frame: Frame, observed: Floats, depth: int = REVISED_ROWS) -> None:
+        """Learn the habits again if they are out of date, and revise rows with hindsight."""
+        stop = len(observed)
+        if not observed.size:
+            return
+        if self._is_outdated(observed[-1], frame.first_tick + stop - self._learned_tick):
+            self.habits = learn_habits(observed, frame.step_ms, self._kind)
+            self._learned_tick = frame.first_tick + stop
+        earliest = max(stop - depth, 0)
+        first = max(self._revised_tick - _OPEN_ROWS - frame.first_tick, earliest)
+        judge_rows(observed, frame.values, self.habits, first, stop, earliest)
+        self._revised_tick = frame.first_tick + stop
+
+    def _is_outdated(self, latest: Floats, elapsed: int) -> bool:
+        """Soon while a series is young, or once it has left its bounds or its constant value."""
+        habits = self.habits
+        young = habits["readings"][~np.isnan(latest)].min(initial=2 * _LONGEST_INTERVAL)
+        surprised = (latest < habits["lowest"]) | (latest > habits["highest"])
+        surprised |= np.abs(latest - habits["constant"]) > 0
+        age = 0 if surprised.any() else int(2 * young)
+        return elapsed >= doubling_interval(age, _LONGEST_INTERVAL)
+
+    def stuck(self, observed: Floats) -> Bools:
+        """For each series, whether it is stuck at its latest reading."""
+        recent = ~np.isnan(observed[-_OPEN_ROWS:])
+        stuck = np.zeros(len(self.habits), np.bool_)
+        for series in np.flatnonzero(recent.any(axis=0)).tolist():
+            row = len(observed) - 1 - int(recent[::-1, series].argmax())
+            stuck[series] = is_stuck(observed, self.habits, row, series)
+        return stuck
+
+    def stuck_readings(self, frame: Frame, observed: Floats) -> Ints:
+        """For each series of a screened table, how many readings belong to a stuck run."""
+        counts = np.zeros(len(self.habits), np.int64)
+        # A series that never moved stays in the frame, where no method can make use of it.
+        constant = ~np.isnan(self.habits["constant"])
+        doubted = (np.isnan(frame.values) | constant) & ~np.isnan(observed)
+        for series in np.flatnonzero(doubted.sum(axis=0) >= self.habits["run"]).tolist():
+            rows = np.flatnonzero(doubted[:, series])
+            for run in np.split(rows, np.flatnonzero(np.diff(observed[rows, series])) + 1):
+                spots = run[:: -max(len(run) // 8, 1)].tolist()
+                if any(is_stuck(observed, self.habits, row, series) for row in spots):
+                    counts[series] += len(run)
+        return counts
+
+    def reindex(self, old: Ints) -> None:
+        self.habits = np.concatenate([self.habits, unknown_habits(1)])[old]
+
+    def save(self) -> Arrays:
+        fields = self.habits[:, None].view(np.float64)
+        return {"habits": fields, "ticks": np.array([self._learned_tick, self._revised_tick])}
+
+    def load(self, state: Arrays) -> None:
+        self.habits = state["habits"].copy().view(self.habits.dtype).ravel()
+        self._learned_tick, self._revised_tick = state["ticks"].tolist()

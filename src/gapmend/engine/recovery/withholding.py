@@ -1,0 +1,60 @@
+"""Rules that overrule any method: for rain that nobody measured, and for constant series."""
+
+import numpy as np
+
+from gapmend.engine.compiled import kernel
+from gapmend.engine.recovery.edges import edge_rows
+from gapmend.engine.recovery.method import Estimates, Frame, Withheld
+from gapmend.models.arrays import Bools, Floats, Ints
+from gapmend.models.times import HOUR_MS
+
+# How long the whole network may be silent before its rain is anyone's guess. While the silence
+# lasts, its length is unknown.
+_ENDED_SILENCE_MS, _OPEN_SILENCE_MS = 3 * HOUR_MS, HOUR_MS
+
+
+def withhold_unmeasured_rain(estimates: Estimates, frame: Frame, rows: Ints, horizon: Ints) -> None:
+    if not len(rows):
+        return
+    ended, still_open = _ENDED_SILENCE_MS // frame.step_ms, _OPEN_SILENCE_MS // frame.step_ms
+    unmeasured = np.empty(len(rows), np.bool_)
+    _mark_silences(frame.values, rows, horizon, ended, still_open, unmeasured)
+    estimates.withhold(unmeasured, Withheld.NO_SUPPORT)
+
+
+@kernel
+def _mark_silences(
+    values: Floats, rows: Ints, horizon: Ints, ended: int, still_open: int, marks: Bools
+) -> None:
+    for cell in range(len(rows)):
+        before = after = rows[cell]
+        while before >= 0 and after - before <= ended and _is_silent(values, before):
+            before -= 1
+        while after < horizon[cell] and after - before <= ended + 1 and _is_silent(values, after):
+            after += 1
+        marks[cell] = after - before - 1 > (ended if after < horizon[cell] else still_open)
+
+
+@kernel
+def _is_silent(values: Floats, row: int) -> bool:
+    series = 0
+    while series < values.shape[1] and np.isnan(values[row, series]):
+        series += 1
+    return bool(series == values.shape[1])
+
+
+def hold_constants(
+    estimates: Estimates, frame: Frame, rows: Ints, series: Ints, horizon: Ints, constants: Floats
+) -> None:
+    """A series that has only ever shown one value keeps it, unless the gap's edges differ."""
+    cells = np.flatnonzero(~np.isnan(constants)[series])
+    if not len(cells):
+        return
+    cells = cells[np.argsort(series[cells], kind="stable")]
+    series, constant = series[cells], constants[series[cells]]
+    holds = np.ones(len(cells), np.bool_)
+    for edge in edge_rows(frame.values, rows[cells], series, horizon[cells]):
+        holds &= (edge < 0) | (frame.values[edge, series] == constant)
+    held = Estimates.empty(int(holds.sum()), Withheld.NO)
+    held.value[:] = held.lower[:] = held.upper[:] = constant[holds]
+    estimates[cells[holds]] = held
