@@ -11,20 +11,13 @@ from gapmend.models.errors import GapmendError
 from gapmend.models.limits import MAX_NAME_LENGTH
 from gapmend.models.settings import load_settings
 
-speed_option = click.option(
-    "--speed",
-    type=click.FloatRange(0, min_open=True),
-    metavar="X",
-    help="Replay at X times real time.  [default: at once]",
-)
-
 
 @click.command("send")
 @options.broker
 @click.option(
     "--network", metavar="NAME", help="The readings' network.  [default: one per quantity]"
 )
-@speed_option
+@options.speed
 @options.config
 @file_options
 def command(
