@@ -12,7 +12,7 @@ from gapmend.files.options import ReadOptions
 from gapmend.models.errors import GapmendError
 
 if TYPE_CHECKING:
-    from gapmend.files.reader import Dataset
+    from gapmend.files.dataset import Dataset
     from gapmend.models.settings import Settings
 
 Command = Callable[..., Any]
@@ -41,6 +41,13 @@ _OPTIONS = [
     _option("--encoding", "encoding", "NAME", "Such as cp1250."),
     _option("--header-line", "header_line", "N", "Line of the names; 0 for none.", type=int),
     _option("--sheet", "sheet", "NAME", "Read only this sheet of a workbook."),
+    _option(
+        "--file-per-station/--one-table",
+        "file_per_station",
+        None,
+        "What several files with the same columns are.",
+        default=None,
+    ),
     _option(
         "--drop-invalid",
         "drop_invalid",

@@ -21,4 +21,5 @@ class ReadOptions:
     encoding: str | None = None
     header_line: int | None = None
     sheet: str | None = None
+    file_per_station: bool | None = None
     drop_invalid: bool = False

@@ -1,0 +1,183 @@
+"""Which columns name the station or the quantity, and which numbers are no measurements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from gapmend.engine.grid import spacing
+from gapmend.files import vocabulary
+from gapmend.files.options import ReadOptions
+from gapmend.files.sheet import Sheet, factorize, matching, spread, tidy_name
+from gapmend.models.arrays import Ints
+from gapmend.models.limits import MAX_SERIES
+
+EMPTY, TEXT, FLAG, COUNTER = "empty", "text", "flags", "counters"
+IDENTIFIER, POSITION, TIME, NOT_ASKED = "station numbers", "positions", "times", "not asked for"
+# Enough rows to show how stamps repeat; more would only cost time.
+_SAMPLE_ROWS = 50_000
+
+
+def is_kept_verbatim(name: str, options: ReadOptions) -> bool:
+    """Whether a column may be something other than a measurement, judging by its name alone."""
+    named = [*options.time, *options.series, *options.ignore, options.quantity or ""]
+    if matching(named, [name]):
+        return True
+    if options.values and matching(options.values, [name]):
+        return False
+    tests = (vocabulary.is_station, vocabulary.is_quantity, vocabulary.is_flag, vocabulary.is_clock)
+    return any(test(name) for test in (*tests, vocabulary.mentions_time))
+
+
+def group_codes(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, list[tuple[str, ...]]]:
+    """Each row's position among the distinct combinations of these columns' cells."""
+    codes = np.zeros(len(frame), np.int64)
+    groups: list[tuple[str, ...]] = [()]
+    for key in keys:
+        column = frame[key]
+        if column.dtype.is_float():
+            column = column.cast(pl.String).str.strip_suffix(".0")
+        more, words = factorize(column, tidy_name)
+        if len(groups) == 1:
+            codes, groups = more, [(*groups[0], word) for word in words]
+        else:
+            codes, pairs = factorize(pl.Series(codes * len(words) + more))
+            positions = [divmod(int(pair), len(words)) for pair in pairs]
+            groups = [(*groups[group], words[word]) for group, word in positions]
+    return codes, groups
+
+
+def find_keys(
+    sheet: Sheet, names: list[str], wall_ms: Ints, options: ReadOptions
+) -> tuple[list[str], str | None]:
+    """The columns that name the series, and the one that names the quantity, among `names`."""
+    series = [sheet.column(name, "--series") for name in options.series]
+    quantity = sheet.column(options.quantity, "--quantity") if options.quantity else None
+    taken = [*series, quantity, *matching([*options.values, *options.ignore], names)]
+    rows = _rows_around_some_times(wall_ms)
+    frame, wall_ms = sheet.frame.select(names)[rows], wall_ms[rows]
+    labels = [name for name in names if name not in taken and _could_label(frame[name])]
+    if quantity is None:
+        named = [name for name in labels if vocabulary.is_quantity(name)]
+        quantity = next((name for name in named if not _all_numbers(frame[name])), None)
+        labels = [name for name in labels if name != quantity]
+    if series:
+        return series, quantity
+
+    def repeats(*keys: str | None) -> float:
+        """The share of rows whose stamp an earlier row with the same keys has."""
+        codes, _ = group_codes(frame, [key for key in (*keys, quantity) if key])
+        return 1 - pl.DataFrame({"key": codes, "time": wall_ms}).n_unique() / len(frame)
+
+    stations = [name for name in labels if _names_stations(frame[name])]
+    stations.sort(key=lambda name: vocabulary.plain(name) != "series")
+    # One reading given twice is no sign of a long table, but many are.
+    allowed = repeats() / 10 if repeats() > 0.1 else 1
+    series = [min(stations, key=lambda name: repeats(name) > allowed)] if stations else []
+    if repeats(*series) > allowed:
+        others = [name for name in labels if name not in series and not vocabulary.is_flag(name)]
+        others.sort(key=lambda name: (_all_numbers(frame[name]), frame[name].n_unique()))
+        left = repeats(*series)
+        for name in others:
+            # A measurement tells rows apart too, but does not come back stamp after stamp.
+            fits = frame[name].n_unique() <= 3 / max(1 - repeats(), 1e-9) or not _all_numbers(
+                frame[name]
+            )
+            if fits and repeats(*series, name) <= left / 10:
+                return [*series, name], quantity
+    if not series and quantity is None:
+        series = [name for name in labels if _takes_turns(frame[name], wall_ms)][:1]
+    return series, quantity
+
+
+def _rows_around_some_times(wall_ms: Ints) -> Ints:
+    """All rows of some stretches of time, wherever in the table they stand."""
+    if len(wall_ms) <= _SAMPLE_ROWS:
+        return np.arange(len(wall_ms))
+    sample = np.sort(wall_ms[:: len(wall_ms) // 5000 | 1])
+    width = max(len(sample) * _SAMPLE_ROWS // len(wall_ms) // 2, 1)
+    middle = len(sample) // 2
+    late = (wall_ms >= sample[middle]) & (wall_ms <= sample[min(middle + width, len(sample) - 1)])
+    return np.flatnonzero(late | (wall_ms <= sample[width]))
+
+
+def _all_numbers(column: pl.Series) -> bool:
+    if column.dtype.is_numeric():
+        return True
+    cells = spread(column).cast(pl.String).str.strip_chars()
+    return bool(2 * cells.str.contains(r"^[-+]?[\d.,]*([eE][-+]?\d+)?$").sum() > len(cells))
+
+
+def _could_label(column: pl.Series) -> bool:
+    """Words or whole numbers, in nearly every row, and not too many of them."""
+    named = vocabulary.is_station(column.name)
+    if not column.count() or (column.null_count() > len(column) / 10 and not named):
+        return False
+    if column.dtype.is_numeric():
+        if not (spread(column).cast(pl.Float64) % 1 == 0).all():
+            return False
+    elif column.dtype not in (pl.String, pl.Enum):
+        return False
+    return named or column.n_unique() <= min(MAX_SERIES, max(0.7 * len(column), 1))
+
+
+def _names_stations(column: pl.Series) -> bool:
+    """Named so, and neither a row counter called "id" nor a series called "sensor"."""
+    if not vocabulary.is_station(column.name):
+        return False
+    if not _all_numbers(column):
+        return column.n_unique() < len(column) or len(column) < 10
+    whole = spread(column).cast(pl.String).str.contains(r"^\s*\d+(\.0)?\s*$")
+    return bool(whole.mean() > 0.9) and column.n_unique() <= max(len(column) / 2, 1)  # type: ignore[operator]
+
+
+def _takes_turns(column: pl.Series, wall_ms: Ints) -> bool:
+    """Whether words tell apart series that each keep a rhythm, at stamps of their own."""
+    if _all_numbers(column) or not 1 < column.n_unique() <= len(column) / 4:
+        return False
+    codes, words = factorize(column)
+    overall = np.quantile(np.diff(np.sort(wall_ms)), 0.25)
+    rhythms = [spacing(wall_ms[codes == code]) for code in range(min(len(words), 20))]
+    steady = [found for found in rhythms if found and found[1] and found[0] > 1.5 * overall]
+    return len(steady) > 0.8 * len(rhythms)
+
+
+def why_unmeasured(values: pl.Series, names: list[str], before_time: bool) -> str | None:
+    """Why a column of numbers is no series, or None if it is one. `names` are all columns."""
+    name = values.name
+    sample = spread(values).to_numpy()
+    sample = sample[np.isfinite(sample)]
+    whole = bool((sample % 1 == 0).all())
+    few = len(np.unique(sample)) <= 20
+    if vocabulary.is_coordinate(name):
+        return POSITION
+    if whole and few and (vocabulary.is_flag(name) or _marks_another(name, names)):
+        return FLAG
+    if not len(sample):
+        return None if values.is_finite().any() else EMPTY
+    if whole and (vocabulary.is_counter(name) or before_time) and _counts_rows(values, name):
+        return COUNTER
+    if whole and vocabulary.is_station(name) and (few or before_time):
+        return IDENTIFIER
+    if whole and any(test(name) for test in vocabulary.TIME_PARTS.values()) and before_time:
+        return TIME
+    if whole and vocabulary.plain(name) in ("year", "month", "day", "hour", "minute", "doy"):
+        return TIME
+    if vocabulary.mentions_time(name) and sample.min() > 1e8:
+        return TIME
+    return None
+
+
+def _marks_another(name: str, names: list[str]) -> bool:
+    """As qtemp or temp_f stands beside temp."""
+    lower = name.lower()
+    stems = [lower[1:].lstrip("_ ")] if lower[0] in "qm" else []
+    stems += [lower[:-2]] if lower[-2:] in ("_q", "_f", "_v", " q") else []
+    return any(other.lower() in stems for other in names)
+
+
+def _counts_rows(values: pl.Series, name: str) -> bool:
+    if values.null_count() or len(values) < (2 if vocabulary.is_counter(name) else 10):
+        return False
+    steps = np.diff(values.head(_SAMPLE_ROWS).to_numpy())
+    return bool((np.abs(steps) == 1).mean() > 0.7 and abs(np.sign(steps).mean()) > 0.7)
