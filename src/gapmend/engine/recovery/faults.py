@@ -102,13 +102,18 @@ def _is_spike(
     anchor = _previous(trusted, row, series)
     level = trusted[anchor, series] if anchor >= 0 else habit["middle"]
     leap = value - level
-    size = abs(leap) / _allowance(habits, series, row - anchor if anchor >= 0 else _REACH)
-    if size <= (0.5 if hindsight and row - anchor <= habit["spacing"] else 1):
-        return False
-    if abs(value - habit["middle"]) < habit["spread"] < abs(level - habit["middle"]):
+    onset, doubted = row, 0
+    for earlier in range(row - 1, max(anchor, row - _REACH, -1), -1):
+        if not np.isnan(observed[earlier, series]):
+            onset, doubted = earlier, doubted + 1
+    rows = onset - anchor if anchor >= 0 else _REACH
+    # The further a series already is from its usual range, as in a flood, the faster it moves.
+    unusual = max(abs(level - habit["middle"]) - habit["spread"], 0)
+    size = abs(leap) / (_allowance(habits, series, rows) + 2 * unusual)
+    if size <= (0.5 if hindsight and rows <= habit["spacing"] else 1):
         return False
     wild = size > 3 and abs(value - habit["middle"]) > _WILD_SPREADS * habit["spread"]
-    if _is_shared(observed, trusted, habits, anchor, row, series, size, wild):
+    if _is_shared(observed, trusted, habits, anchor, row, rows, series, size, wild):
         return False
     patience = _WILD_PATIENCE if wild else _PATIENCE if size > 1 else 1
 
@@ -118,7 +123,8 @@ def _is_spike(
             reading = observed[later, series]
             if np.isnan(reading):
                 continue
-            if abs(reading - level) < max(abs(leap) / 10, 2 * habit["step"]):
+            drift = 2 * habit["step"] * np.sqrt(1 + doubted + ahead)
+            if abs(reading - level) < max(abs(leap) / 10, min(abs(leap) / 2, drift)):
                 # A fault ends as abruptly as it began, while a flood recedes.
                 return bool(abs(reading - last) > 0.6 * abs(leap))
             ahead, last = ahead + (reading != last), reading
@@ -130,9 +136,6 @@ def _is_spike(
         lead_up = level - trusted[before, series]
         if lead_up / leap > 0.2:
             return False
-    doubted = 0
-    for earlier in range(max(anchor + 1, row - _REACH), row):
-        doubted += not np.isnan(observed[earlier, series])
     return bool(size > 1) and doubted < patience
 
 
@@ -151,6 +154,7 @@ def _is_shared(
     habits: Habits,
     anchor: int,
     row: int,
+    rows: int,
     series: int,
     size: float,
     wild: bool,
@@ -164,7 +168,6 @@ def _is_shared(
         # A front takes time to travel, so the others may have moved a little earlier.
         since = _previous(trusted, anchor - 1, other)
         level = trusted[since, other] if since >= 0 else habits[other]["middle"]
-        allowed = _allowance(habits, other, row - anchor if anchor >= 0 else _REACH)
         reporting += 1
-        leaping += abs(value - level) > 0.5 * size * allowed
+        leaping += abs(value - level) > 0.5 * size * _allowance(habits, other, rows)
     return leaping > (reporting // 2 if wild else reporting // 20)

@@ -14,6 +14,7 @@ from gapmend.engine.recovery.method import (
     Rank,
     Withheld,
 )
+from gapmend.engine.recovery.reranking import remeasured
 from gapmend.engine.recovery.screening import REVISED_ROWS, Screening
 from gapmend.engine.recovery.withholding import hold_constants, withhold_unmeasured_rain
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
@@ -61,7 +62,8 @@ class Recovery:
         return self._method.next_lesson(tick)
 
     def learn(self, frame: Frame, rank: Rank) -> None:
-        self._method.learn(frame, rank)
+        spoiled = self._screening.spoiled(frame)
+        self._method.learn(frame, lambda: remeasured(rank(), frame.values, spoiled, self._settings))
 
     def live(self, frame: Frame, first_row: int, rows: Ints, series: Ints) -> Estimates:
         estimates = self._method.live(frame, first_row, rows, series)

@@ -14,6 +14,8 @@ REVISED_ROWS = 1024
 _OPEN_ROWS = 48
 _LONGEST_INTERVAL = 2048
 _NEVER = -(2**62)
+# Faults that add this share of the window's squared spread move a correlation by about 0.01.
+_SPOILING_SHARE = 1e-3
 
 
 class Screening:
@@ -23,6 +25,7 @@ class Screening:
         self._kind = kind
         self.habits = unknown_habits(series_count)
         self._learned_tick = self._revised_tick = _NEVER
+        self._spoiled_tick = np.full(series_count, _NEVER)
 
     def screen(self, frame: Frame, observed: Floats, first_row: int, stop_row: int) -> None:
         """Judge rows, each from itself and the earlier ones alone."""
@@ -40,6 +43,16 @@ class Screening:
         first = max(self._revised_tick - _OPEN_ROWS - frame.first_tick, earliest)
         judge_rows(observed, frame.values, self.habits, first, stop, earliest)
         self._revised_tick = frame.first_tick + stop
+
+        rows, series = np.nonzero(np.isnan(frame.values[first:]) & ~np.isnan(observed[first:]))
+        offsets = observed[first + rows, series] - self.habits["middle"][series]
+        harm = np.bincount(series, offsets * offsets, len(self.habits))
+        spoiled = harm > _SPOILING_SHARE * stop * self.habits["spread"] ** 2
+        self._spoiled_tick[spoiled] = self._revised_tick
+
+    def spoiled(self, frame: Frame) -> Ints:
+        """The series with enough faults in the window to distort their rankings."""
+        return np.flatnonzero(self._spoiled_tick > frame.first_tick)
 
     def _is_outdated(self, latest: Floats, elapsed: int) -> bool:
         """Soon while a series is young, or once it has left its bounds or its constant value."""
@@ -75,11 +88,16 @@ class Screening:
 
     def reindex(self, old: Ints) -> None:
         self.habits = np.concatenate([self.habits, unknown_habits(1)])[old]
+        self._spoiled_tick = np.append(self._spoiled_tick, _NEVER)[old]
 
     def save(self) -> Arrays:
-        fields = self.habits[:, None].view(np.float64)
-        return {"habits": fields, "ticks": np.array([self._learned_tick, self._revised_tick])}
+        return {
+            "habits": self.habits[:, None].view(np.float64),
+            "spoiled": self._spoiled_tick,
+            "ticks": np.array([self._learned_tick, self._revised_tick]),
+        }
 
     def load(self, state: Arrays) -> None:
         self.habits = state["habits"].copy().view(self.habits.dtype).ravel()
+        self._spoiled_tick = state["spoiled"].copy()
         self._learned_tick, self._revised_tick = state["ticks"].tolist()
