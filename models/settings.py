@@ -7,18 +7,20 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from gapmend.models.errors import GapmendError
-from gapmend.models.network_settings import NetworkSettings
+from gapmend.models.network_settings import Exclusion, Kind, MethodName, NetworkSettings
 from gapmend.models.secret import Secret
 from gapmend.models.times import Span
 
 DEFAULT_NETWORK = "default"
 _PREFIX = "GAPMEND_"
+# Kubernetes sets such variables for every service, so also for one named gapmend.
+_SERVICE_LINK = re.compile(r"^\w*(_SERVICE_(HOST|PORT)|_PORT_\d+_TCP|_PORT=tcp://)")
 T = TypeVar("T")
 
 
@@ -63,6 +65,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 _NETWORK_KEYS = NetworkSettings.__struct_fields__
 _KEYS = (*(key for key in Settings.__struct_fields__ if key != "defaults"), *_NETWORK_KEYS)
+_CHOICES = {"method": get_args(MethodName), "kind": get_args(Kind)}
 _LISTS = ("bounds", "missing", "exclude", "inputs", "networks")
 
 
@@ -71,7 +74,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     variables = {
         name.removeprefix(_PREFIX).lower(): text
         for name, text in os.environ.items()
-        if name.startswith(_PREFIX) and text
+        if name.startswith(_PREFIX) and text and not _SERVICE_LINK.search(f"{name}={text}")
     }
     named = variables.pop("config", None)
     _check_keys((_PREFIX + key.upper() for key in variables), [_PREFIX + k.upper() for k in _KEYS])
@@ -79,6 +82,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     overrides |= {key: value for key, value in flags.items() if value is not None}
     written = _read_file(config or (Path(named) if named else None)) | overrides
     _check_keys(written, _KEYS)
+    for entry in _convert(written.get("inputs", []), list[dict[str, Any]], "[[inputs]]"):
+        _check_keys(entry, Input.__struct_fields__)
 
     defaults = {key: written.pop(key) for key in _NETWORK_KEYS if key in written}
     forced = {key: value for key, value in overrides.items() if key in _NETWORK_KEYS}
@@ -112,6 +117,7 @@ def _plain_exclusion(entry: Any) -> Any:
     if isinstance(entry, str):
         return {"series": entry}
     if isinstance(entry, dict):
+        _check_keys(entry, Exclusion.__struct_encode_fields__)
         return {key: at.isoformat() if isinstance(at, date) else at for key, at in entry.items()}
     return entry
 
@@ -132,10 +138,12 @@ def _read_file(path: Path | None) -> dict[str, Any]:
 def _read_variable(key: str, text: str) -> Any:
     if key not in _LISTS:
         return text
+    if key == "exclude" and text[0] not in "[{":
+        return [name.strip() for name in text.split(",")]
     try:
         return tomllib.loads(f"list = {text if text[0] in '[{' else f'[{text}]'}")["list"]
     except tomllib.TOMLDecodeError:
-        return [word.strip() for word in text.split(",")]
+        raise GapmendError(f"{_PREFIX}{key.upper()} is not a TOML list, like `0, 100`") from None
 
 
 def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
@@ -151,6 +159,8 @@ def _convert(written: Any, shape: type[T], section: str = "") -> T:
         return msgspec.convert(written, shape, strict=False, dec_hook=_read_word)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
+        if choices := _CHOICES.get(path.strip(".`")):
+            cause += f"; choose from {', '.join(choices)}"
         place = " ".join(filter(None, [section, re.sub(r"^\.|`$", "", path)]))
         raise GapmendError(f"bad setting{f' {place}' if place else ''}: {cause}") from None
 

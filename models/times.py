@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Self
 
 from gapmend.models.errors import GapmendError
@@ -62,9 +63,20 @@ def format_time(ms: int) -> str:
     >>> format_time(600_000)
     '1970-01-01T00:10:00Z'
     """
-    moment = _EPOCH + timedelta(milliseconds=ms)
+    day, ms_of_day = divmod(ms, DAY_MS)
+    return _format_day(day) + _format_time_of_day(ms_of_day)
+
+
+# Every output record spells a time, and on a grid the same halves recur.
+@lru_cache(1024)
+def _format_day(day: int) -> str:
+    return (_EPOCH + timedelta(days=day)).date().isoformat()
+
+
+@lru_cache(2048)
+def _format_time_of_day(ms: int) -> str:
     precision = "milliseconds" if ms % SECOND_MS else "seconds"
-    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+    return f"T{(_EPOCH + timedelta(milliseconds=ms)).time().isoformat(precision)}Z"
 
 
 class Span:

@@ -6,7 +6,9 @@ from collections import defaultdict
 import numpy as np
 import orjson
 
+from gapmend.engine.grid import Grid
 from gapmend.engine.network import Network
+from gapmend.engine.table import Table
 from gapmend.models.readings import Clock, Origin, Readings
 from gapmend.models.settings import network_settings
 from gapmend.models.times import MINUTE_MS, parse_time
@@ -39,6 +41,11 @@ def readings_of(values, first=0):
     ]
 
 
+def table_of(values):
+    names = [chr(ord("A") + column) for column in range(values.shape[1])]
+    return Table(names, values, Grid(STEP_MS), START_MS // STEP_MS)
+
+
 class Driver:
     """Plays the agents' part: it keeps the log, checkpoints, and replays in silence."""
 
@@ -67,7 +74,9 @@ class Driver:
             names = sorted(set(series))
             codes = np.array([names.index(name) for name in series])
             readings = Readings(names, codes, np.array(stamps), np.array(values, float))
-            self._step("push", readings, Origin(str(partition), np.arange(start, stop), self.now_ms))
+            self._step(
+                "push", readings, Origin(str(partition), np.arange(start, stop), self.now_ms)
+            )
 
     def wait(self, seconds=1.0):
         """Let time pass, with a clock about every second, as ingest sends it."""

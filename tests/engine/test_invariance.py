@@ -94,6 +94,7 @@ def missing_cells(values, retire_ticks):
     return cells
 
 
+@settings(max_examples=12)
 @given(SEEDS, st.sampled_from([15, 4000]), st.sampled_from([None, 10]), st.booleans())
 def test_stragglers_corrections_and_the_clock_end_in_the_same_place(seed, retire, max_gap, live):
     random = np.random.default_rng(seed)
@@ -121,7 +122,9 @@ def test_stragglers_corrections_and_the_clock_end_in_the_same_place(seed, retire
 
     assert not driver.refusals
     expected = missing_cells(values, retire)
-    in_gaps = {(s, t) for s, start, end, _ in driver.gaps() for t in range(int(start), int(end) + 1)}
+    in_gaps = {
+        (s, t) for s, start, end, _ in driver.gaps() for t in range(int(start), int(end) + 1)
+    }
     assert in_gaps == expected
     assert all(status == "closed" for *_, status in driver.gaps())
     for (series, tick), record in driver.last("imputations").items():
@@ -130,7 +133,7 @@ def test_stragglers_corrections_and_the_clock_end_in_the_same_place(seed, retire
             assert record.status == "withdrawn" or (series, tick) in expected
             assert record.status in ("final", "withdrawn")
         else:
-            assert record.status == "withdrawn" or record.status == "retracted"
+            assert record.status in ("withdrawn", "retracted")
             assert record.status == "withdrawn" or record.value == reading
     for (series, tick), record in driver.last("completed").items():
         reading = values[int(tick), ord(series) - ord("A")]

@@ -39,9 +39,9 @@ def judge_period(rhythms: Ints, series: int) -> None:
     if period > 1 and (4 * on_beat < 3 * known or repeats < (3 if period == 2 else 2)):
         if young and known >= 4:
             rhythms[series, PERIOD] = 1
-    elif current == 0 or period < current:
-        rhythms[series, PERIOD] = period
-    elif repeats >= MEMORY // 2 and on_current <= young:
+        return
+    slowed_down = repeats >= MEMORY // 2 and on_current <= (1 if young else 0)
+    if current == 0 or period < current or slowed_down:
         rhythms[series, PERIOD] = period
 
 

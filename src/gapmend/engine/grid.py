@@ -82,6 +82,10 @@ def spacing(stamps_ms: Ints) -> tuple[int, bool] | None:
     return usual, bool(len(tidy) >= 3 and (off_beat <= 0.1).mean() >= 0.8)
 
 
+def is_usual_step(step_ms: int) -> bool:
+    return step_ms in _USUAL_STEPS_MS
+
+
 def common_step(spacings_ms: list[int]) -> int:
     """Their common divisor, unless an odd spacing would make the grid needlessly fine."""
     step_ms = finest_ms = min(spacings_ms)
@@ -112,7 +116,8 @@ def _phase_ms(time_ms: Ints, step_ms: int) -> int:
 
 def precedence(off_tick_ms: Ints) -> Ints:
     """Of two readings for one tick the lower number wins: the nearer stamp, then the later."""
-    return 2 * np.abs(off_tick_ms) + (off_tick_ms < 0)
+    rank: Ints = 2 * np.abs(off_tick_ms) + (off_tick_ms < 0)
+    return rank
 
 
 def winners(cell: Ints, off_tick_ms: Ints) -> Bools:

@@ -79,8 +79,7 @@ class Network:
     @property
     def time_ms(self) -> int | None:
         """The last closed tick."""
-        mender = self.mender
-        return None if mender is None else mender.grid.time_ms(mender.window.stop - 1)
+        return None if self.mender is None else self.mender.time_ms
 
     def add(self, series: str, time: Stamp, value: float | None) -> list[Record | Refusal]:
         """Take one reading, and return what follows from it. None means missing."""

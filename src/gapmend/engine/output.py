@@ -54,9 +54,9 @@ class Cells:
                 "withheld" if reason else "observed" if low is None else "estimated"
                 for reason, low in zip(reasons, lower, strict=True)
             ]
-            return map(Completed, *keys, value, marks, revisions, lower, upper, reasons)  # type: ignore[call-overload, no-any-return]
+            return map(Completed, *keys, value, marks, revisions, lower, upper, reasons)
         labels = repeat(self.status), repeat(self.method), self._references(estimates)
-        return map(Imputation, *keys, value, lower, upper, *labels, revisions, reasons)  # type: ignore[call-overload, no-any-return]
+        return map(Imputation, *keys, value, lower, upper, *labels, revisions, reasons)
 
     def _references(self, estimates: Estimates) -> list[list[str]]:
         named = np.array([*self.names, ""], object)[estimates.references].tolist()

@@ -79,8 +79,11 @@ def warm_up(settings: NetworkSettings) -> None:
         2
     )
     values[40:44, 0] = values[280:290, 1] = np.nan
+    values[200:260, 3] = 1.0
     table = Table(list("abcd"), values, Grid(HOUR_MS), 480_000)
     for _ in network.push(table_readings(table)):
         pass
     network.add("b", table.grid.time_ms(480_285), 3.0)
     network.flush()
+    if mender := network.mender:
+        mender.ledger.recovery.stuck(mender.ledger.frame, mender.window.observed)

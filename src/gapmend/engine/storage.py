@@ -13,6 +13,7 @@ from gapmend.engine.ordering.roster import Roster
 from gapmend.engine.ordering.sequencer import Sequencer, Timing
 from gapmend.engine.ordering.sources import Source, Sources
 from gapmend.engine.ordering.steps import Refiner
+from gapmend.engine.ordering.strays import Strays
 from gapmend.engine.ordering.waiting import Batch
 from gapmend.engine.output import Outbox
 from gapmend.engine.packing import pack, unpack
@@ -63,7 +64,7 @@ class Storage:
         sequencer.sources = Sources(known, **head["sources"])
         timing = sequencer.timing = Timing(**head["timing"])
         timing.unsourced = Source(**head["timing"]["unsourced"])
-        timing.strays = [tuple(stray) for stray in head["timing"]["strays"]]
+        sequencer.strays = Strays(**head["strays"])
         feeder = sequencer.feeder
         feeder.roster, feeder.refiner = Roster(**head["roster"]), Refiner(**head["refiner"])
         feeder.counts = head["counts"]
@@ -88,6 +89,7 @@ class Storage:
             "settings": to_plain(sequencer.settings),
             "sources": sequencer.sources,
             "timing": sequencer.timing,
+            "strays": sequencer.strays,
             "roster": feeder.roster,
             "refiner": feeder.refiner,
             "counts": feeder.counts,

@@ -82,7 +82,7 @@ class Ledger:
 
         frame = self.frame
         self.recovery.screen(frame, window.observed, first_row, len(window))
-        rows, series = np.divmod(np.flatnonzero(state[:closed] == AWAITED), state.shape[1])
+        rows, series = np.divmod(np.flatnonzero(state[:closed] == AWAITED), len(self.tracks))
         rows += first_row
         estimates = self.recovery.live(frame, first_row, rows, series)
         if self.outbox.live_only:
@@ -136,7 +136,8 @@ class Ledger:
         block = np.repeat(in_view, blocks.lengths)
         missing = self.window.state[rows, series] & STATUS != 0
         if not missing.all():
-            rows, series, estimates, block = (x[missing] for x in (rows, series, estimates, block))
+            rows, series, block = rows[missing], series[missing], block[missing]
+            estimates = estimates[missing]
         self.issue(rows, series, estimates, "final")
         np.maximum.at(reasons, block, estimates.withheld)
         return reasons
@@ -189,7 +190,7 @@ class Ledger:
         self.announce(column, start, end, ticks, "open", why)
 
     def expire(self, first: int) -> None:
-        """Drop the ticks before `first`. A gap still open gets its finals for them now, or never."""
+        """Drop the ticks before `first`. A gap still open gets its finals for them first."""
         window = self.window
         count = first - window.first
         waits = (self.tracks["gap_ticks"] > 0) & (self.tracks["gap_start"] < first)

@@ -39,6 +39,9 @@ class Mender:
         self.lesson_at = first
         # Ticks that closed or changed since rankings were last published.
         self.unranked = 0
+        # For those who watch: the last rankings, until a restart. Replaced, never changed.
+        self.published: dict[str, Ranking] = {}
+        self._complaint: str | None = None
 
     @property
     def window(self) -> Window:
@@ -47,6 +50,11 @@ class Mender:
     @property
     def grid(self) -> Grid:
         return self.ledger.grid
+
+    @property
+    def time_ms(self) -> int:
+        """The last closed tick."""
+        return self.grid.time_ms(self.window.stop - 1)
 
     @property
     def window_ticks(self) -> int:
@@ -161,11 +169,16 @@ class Mender:
         if self.ledger.outbox.live_only:
             return
         outbox, was_ranked = self.ledger.outbox, self.ledger.tracks["ranked"]
-        for column, ranking in enumerate(self.rankings()):
+        self.published = {ranking.series: ranking for ranking in self.rankings()}
+        for column, ranking in enumerate(self.published.values()):
             if ranking.pcc or ranking.cms or was_ranked[column]:
                 was_ranked[column] = True
                 ranking.revision = outbox.next_revision()
                 outbox.output.parts.append(ranking)
+        complaint = self.similarities().complaint(self.window.names) if self.published else None
+        if complaint and not self._complaint:
+            outbox.output.notices.append(complaint)
+        self._complaint = complaint
 
     def configure(self, settings: NetworkSettings) -> None:
         old, self.ledger.settings = self.ledger.settings, settings
@@ -256,8 +269,7 @@ class Mender:
         ledger.tracks["unlearned"] = 0
         if window.observed.size:
             window.usable[:] = window.observed
-            ledger.recovery.rescreen(ledger.frame, window.observed)
-            ledger.recovery.screen(ledger.frame, window.observed, 0, len(window))
+            ledger.recovery.rescreen(ledger.frame, window.observed, depth=len(window))
             window.touch(window.first, window.stop)
             self._learn()
 
@@ -266,7 +278,7 @@ class Mender:
         old = positions(names, self.window.names)
         leaving = np.setdiff1d(np.flatnonzero(ledger.tracks["ranked"]), old).tolist()
         for column in leaving:
-            time = format_time(self.grid.time_ms(self.window.stop - 1))
+            time = format_time(self.time_ms)
             name, revision = self.window.names[column], outbox.next_revision()
             outbox.output.parts.append(Ranking(outbox.network, name, time, [], [], revision))
         if len(names) < len(self.window.names):

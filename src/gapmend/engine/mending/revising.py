@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmend.engine.cadence import MEMORY, PERIOD, mark_due, new_rhythms
-from gapmend.engine.mending.ledger import Ledger, is_estimated
+from gapmend.engine.mending.ledger import GapStatus, Ledger, is_estimated
 from gapmend.engine.mending.tracks import NEVER
 from gapmend.engine.mending.window import (
     AWAITED,
@@ -15,6 +15,7 @@ from gapmend.engine.mending.window import (
     WAS_OBSERVED,
     WITHHELD,
 )
+from gapmend.engine.output import CellStatus
 from gapmend.engine.placing import SILENT
 from gapmend.engine.recovery.method import Blocks, Withheld
 from gapmend.models.arrays import Bools, Ints
@@ -124,10 +125,11 @@ class Revision:
         retracted = self.observed & (estimated | (self.changed & (state & RETRACTED != 0)))
         void = ~missing & ~self.observed & (estimated | (state & RETRACTED != 0))
         completed = ~missing & (self.changed | was_missing)
-        for cells, status in ((retracted, "retracted"), (void, "withdrawn")):
+        endings: dict[CellStatus, Bools] = {"retracted": retracted, "withdrawn": void}
+        for status, cells in endings.items():
             if cells.any():
                 rows, series = self._cells(cells)
-                ledger.publish(rows, series, ledger.as_observed(rows, series), status)  # type: ignore[arg-type]
+                ledger.publish(rows, series, ledger.as_observed(rows, series), status)
         if ledger.settings.publish_completed:
             rows, series = self._cells(completed)
             ledger.complete(rows, series, ledger.as_observed(rows, series))
@@ -161,8 +163,8 @@ class Revision:
         too_long = [gap for gap in gaps if gap.end - gap.start + period > ledger.max_gap_ticks]
         for gap in too_long:
             ledger.withhold(self._missing_rows(gap), column, Withheld.TOO_LONG)
-            status = "open" if gap.is_open else "closed"
-            ledger.announce(column, gap.start, gap.end, gap.ticks, status, Withheld.TOO_LONG)  # type: ignore[arg-type]
+            stands: GapStatus = "open" if gap.is_open else "closed"
+            ledger.announce(column, gap.start, gap.end, gap.ticks, stands, Withheld.TOO_LONG)
             if gap.is_open:
                 self.track["gap_reason"] = Withheld.TOO_LONG
         gaps = sorted(set(gaps) - set(too_long))

@@ -38,6 +38,8 @@ class Window:
         self.names = names
         self.first = self.stop = first
         self.unsaved: set[int] = set()
+        # Tells a reader in another thread that rows may have shifted under its view.
+        self.moves = 0
         self._base = first // CHUNK * CHUNK
         self._planes = {key: self._blank(key, CHUNK) for key in _BLANKS}
 
@@ -141,6 +143,7 @@ class Window:
 
     def _make_room(self, base: int, stop: int) -> None:
         """Slide the rows to the front of the buffers, or into larger ones, once in a while."""
+        self.moves += 1
         kept = max(base, self._base)
         needed = stop - base
         in_place = base >= self._base and needed + needed // 16 <= len(self._planes["state"])

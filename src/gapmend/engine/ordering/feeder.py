@@ -11,7 +11,7 @@ from gapmend.engine.ordering.steps import Refiner
 from gapmend.engine.ordering.waiting import Batch, Waiting
 from gapmend.engine.output import Outbox, Output
 from gapmend.engine.placing import CORRECTED, FIRST, LOST, SILENT, WON, Placed, place
-from gapmend.models.arrays import Floats, Ints
+from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.readings import Refusal
 from gapmend.models.times import format_duration, format_time
 
@@ -77,18 +77,9 @@ class Feeder:
         mender.revise()
         displaced, self.refiner = self.refiner.displaced(), Refiner()
         ids, moved = self.ids(mender), mender.refine(step_ms)
-        counts, offsets = dict(self.counts), np.full(len(moved), -1)
-        again = Batch("", ids[moved.series], moved.time_ms, moved.value, offsets)
-        for batch in (displaced, again):
-            batch = batch[mender.grid.ticks(batch.time_ms) >= mender.window.first]
-            # These were counted when they first came; those that wait now will be counted again.
-            waits = batch.time_ms >= mender.grid.end_ms(mender.window.stop - 1)
-            counts["missing"] -= int(np.isnan(batch.value[waits]).sum())
-            outcome = "repeated" if batch is not again and counts["repeated"] else "accepted"
-            counts[outcome] -= int((~np.isnan(batch.value[waits])).sum())
-            self.take(batch)
-        self.counts = counts
         self.waiting_to_late(mender)
+        for batch in (displaced, Batch.again(ids[moved.series], moved.time_ms, moved.value)):
+            self.take(batch[mender.grid.ticks(batch.time_ms) >= mender.oldest])
         self.outbox.output.notices.append(f"the step is now {format_duration(step_ms)}")
 
     def waiting_to_late(self, mender: Mender) -> None:
@@ -115,32 +106,29 @@ class Feeder:
         batch = self.waiting.before(grid.end_ms(last))
         ticks = grid.ticks(batch.time_ms)
         columns = self._columns(mender)[batch.series]
+        early_nulls = ticks[:0]
         if (columns < 0).any():
-            # A series joins at the start of a block, with its first value.
-            joins = (columns < 0) & ~np.isnan(batch.value)
-            self._join(mender, batch.series[joins & (ticks == first)])
+            # A series joins with its first value, and only at the start of a block.
+            has_value = ~np.isnan(batch.value)
+            self._join(mender, batch.series[(columns < 0) & has_value & (ticks == first)])
             columns = self._columns(mender)[batch.series]
-            last = min(
-                int(ticks[joins & (columns < 0)].min(initial=last + 1)) - 1, mender.next_stop()
-            )
-            members = columns >= 0
-            outsiders = ticks[~members]
-            batch, ticks, columns = (x[members & (ticks <= last)] for x in (batch, ticks, columns))
-        else:
-            outsiders = ticks[:0]
+            next_join = int(ticks[(columns < 0) & has_value].min(initial=last + 1))
+            last = min(next_join - 1, mender.next_stop())
+            early_nulls = ticks[columns < 0]
+            kept = (columns >= 0) & (ticks <= last)
+            batch, ticks, columns = batch[kept], ticks[kept], columns[kept]
 
         observed = np.full((last + 1 - first, len(mender.window.names)), np.nan)
         off_ticks = np.full(observed.shape, SILENT, np.int32)
         off_tick = batch.time_ms - grid.times_ms(ticks)
         placed = place(observed, off_ticks, ticks - first, columns, off_tick, batch.value)
-        odd = self._odd(mender, off_tick, placed)
-        if len(odd):
+        if len(odd := self._odd(mender, off_tick, placed)):
             # The block ends where the step is looked at, since the grid may change there.
             odd = odd[np.argsort(ticks[odd], kind="stable")]
             last = int(ticks[odd[self.refiner.due_for_a_look(batch.series[odd])]].min(initial=last))
             odd = odd[ticks[odd] <= last]
-        self._count(batch.value, placed, ticks <= last if len(odd) else slice(None))
-        self.counts["missing"] += int((outsiders <= last).sum())
+        self._count(batch.value, placed, batch.uncounted & (ticks <= last))
+        self.counts["missing"] += int((early_nulls <= last).sum())
         self.waiting.drop_before(grid.end_ms(last))
         mender.close(observed[: last + 1 - first], off_ticks[: last + 1 - first])
         self._look_at_step(mender, grid, batch.series[odd], ticks[odd], placed[odd])
@@ -164,7 +152,7 @@ class Feeder:
             batch, ticks = batch[members], ticks[members]
             off_tick = batch.time_ms - grid.times_ms(ticks)
             placed = mender.amend(ticks, columns[members], off_tick, batch.value)
-            self._count(batch.value, placed, slice(None))
+            self._count(batch.value, placed, batch.uncounted)
             odd = self._odd(mender, off_tick, placed)
             self._look_at_step(mender, grid, batch.series[odd], ticks[odd], placed[odd])
 
@@ -202,14 +190,13 @@ class Feeder:
         if step_ms < grid.step_ms:
             self.refine(mender, step_ms)
 
-    def _count(self, value: Floats, placed: Placed, counted: object) -> None:
-        nulls, outcome = np.isnan(value[counted]), placed.outcome[counted]  # type: ignore[call-overload]
-        tally = np.bincount(outcome[~nulls], minlength=LOST + 1).tolist()
+    def _count(self, value: Floats, placed: Placed, counted: Bools) -> None:
+        tally = np.bincount(placed.outcome[counted & ~np.isnan(value)], minlength=LOST + 1).tolist()
         accepted = tally[FIRST] + tally[CORRECTED] + tally[WON]
         counts, clashes_before = self.counts, self.counts["conflicts"] + self.counts["corrections"]
         counts["accepted"] += accepted
         counts["repeated"] += sum(tally) - accepted
-        counts["missing"] += len(nulls) - sum(tally)
+        counts["missing"] += int(counted.sum()) - sum(tally)
         counts["conflicts"] += tally[WON] + tally[LOST]
         counts["corrections"] += tally[CORRECTED]
         clashes = counts["conflicts"] + counts["corrections"]

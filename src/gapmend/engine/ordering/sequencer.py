@@ -1,4 +1,4 @@
-"""Decides when ticks close, and which stamps cannot be believed."""
+"""Takes readings in as they arrive, and decides when ticks close."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ from gapmend.engine.ordering.pace import Pace, far_ms, present_ms
 from gapmend.engine.ordering.roster import LATEST, SECOND
 from gapmend.engine.ordering.sources import Source, Sources, count_votes
 from gapmend.engine.ordering.steps import Refiner, first_grid
+from gapmend.engine.ordering.strays import Strays
 from gapmend.engine.ordering.waiting import Batch
 from gapmend.engine.output import Outbox, Output
-from gapmend.models.arrays import Bools
 from gapmend.models.limits import MAX_MAGNITUDE, MAX_SERIES, MAX_WAITING_READINGS
 from gapmend.models.network_settings import NetworkSettings
 from gapmend.models.readings import Origin, Readings
@@ -29,10 +29,6 @@ class Timing:
     # How long after its stamp a reading arrives; None until the network reports the present.
     delay_ms: int | None = None
     agreed_ms: int = NEVER
-    # Where the network's time stood when the last reading far ahead of it arrived.
-    far_since_ms: int | None = None
-    # Readings far ahead of their neighbours: source, series, offset, stamp, the next stamp.
-    strays: list[tuple[str, int, int, int, int]] = field(default_factory=list)
     unsourced: Source = field(default_factory=Source)
 
 
@@ -46,6 +42,7 @@ class Sequencer:
         self.feeder = Feeder(outbox)
         self.sources = Sources()
         self.timing = Timing()
+        self.strays = Strays()
 
     def admit(self, readings: Readings, origin: Origin | None) -> int:
         """Returns how many of the readings had not been seen before."""
@@ -53,12 +50,11 @@ class Sequencer:
         value = np.where(is_discarded(readings, self.settings), np.nan, readings.value)
         offset = np.zeros(len(readings), np.int64) if origin is None else origin.offset
         # The kernels are compiled for writable, contiguous arrays.
-        columns = (
-            np.require(x, np.int64, "CW") for x in (readings.series, readings.time_ms, offset)
+        series, time_ms, offset = (
+            np.require(column, np.int64, ["C", "W"])
+            for column in (readings.series, readings.time_ms, offset)
         )
-        batch = Batch(
-            origin.source if origin else "", next(columns), next(columns), value, next(columns)
-        )
+        batch = Batch(origin.source if origin else "", series, time_ms, value, offset)
         source = self.timing.unsourced
         if origin is not None:
             source = self.sources.source(origin.source)
@@ -77,11 +73,8 @@ class Sequencer:
 
         mender = feeder.mender
         step_ms = mender.grid.step_ms if mender else self.settings.step_ms or 0
-        strays = count_votes(source, batch, feeder.roster, step_ms, far_ms(step_ms))
-        self.timing.strays += [(batch.source, *stray) for stray in strays.tolist()]
-        now_ms = self._closed_ms(mender) if mender else NEVER
-        if batch.time_ms.max() > now_ms + far_ms(step_ms):
-            self.timing.far_since_ms = now_ms
+        leaps = count_votes(source, batch, feeder.roster, step_ms, far_ms(step_ms))
+        self.strays.note(batch, leaps, mender.time_ms if mender else NEVER, step_ms)
         feeder.take(batch)
         return unseen
 
@@ -111,42 +104,10 @@ class Sequencer:
                 yield from feeder.close_until(mender, last_ms)
 
     def refuse_strays(self, mender: Mender, at_rest: bool) -> None:
-        """Refuse readings that the network has not followed, once it has moved on without them."""
-        timing, step_ms = self.timing, mender.grid.step_ms
-        closed_ms = self._closed_ms(mender)
-        limit_ms = closed_ms + far_ms(step_ms)
-        timing.strays = [stray for stray in timing.strays if stray[3] > limit_ms]
-        passed = [s for s in timing.strays if closed_ms >= s[4] + (0 if at_rest else 2 * step_ms)]
-        moved_on = timing.far_since_ms is not None and closed_ms > timing.far_since_ms
-        unbacked = moved_on and (at_rest or timing.delay_ms is not None)
-        if not passed and not unbacked:
-            return
-        timing.strays = sorted(set(timing.strays) - set(passed))
-        doubted: Bools = np.zeros(len(self.feeder.roster.names), np.bool_)
-        beyond_ms = -NEVER
-        if unbacked:
-            timing.far_since_ms = None
-            far = [b.series[b.time_ms > limit_ms] for b in self.feeder.waiting.remaining()]
-            # A longer run may be one station's history, sent before the others'.
-            doubted = (
-                np.bincount(np.concatenate([*far, np.zeros(0, int)]), minlength=len(doubted)) <= 2
-            )
-            beyond_ms = closed_ms + mender.window_ticks * step_ms
-            if len(mender.window.names) < 2:
-                doubted[:] = False
-        stray_stamps, stray_series = ([stray[i] for stray in passed] for i in (3, 1))
-
-        def chosen(batch: Batch) -> Bools:
-            stamps = batch.time_ms
-            stray = np.isin(stamps, stray_stamps) & np.isin(batch.series, stray_series)
-            # The wall clock refuses nothing, but it does vouch for the present.
-            vouched = np.abs(stamps - self.sources.now_ms) <= present_ms(step_ms)
-            unwanted = stray | doubted[batch.series] | (stamps > beyond_ms)
-            refused: Bools = unwanted & (stamps > limit_ms) & ~vouched
-            return refused
-
-        reason = f"is far ahead of the network's time, {format_time(closed_ms)}; check its clock"
-        self._refuse_waiting(self.feeder.waiting.remove(chosen), "too-new", reason)
+        refused = self.strays.remove(self.feeder.waiting, mender, self.sources.now_ms, at_rest)
+        time = format_time(mender.time_ms)
+        reason = f"is far ahead of the network's time, {time}; check its clock"
+        self._refuse_waiting(refused, "too-new", reason)
 
     def _enrol(self, batch: Batch, names: list[str]) -> Batch:
         feeder, roster = self.feeder, self.feeder.roster
@@ -167,14 +128,14 @@ class Sequencer:
         feeder.refuse(batch[series < 0], "too-many-series", reason, names)
         return enrolled[series >= 0]
 
-    def _begin(self, all_there_is: bool) -> Mender | None:
+    def _begin(self, at_end: bool) -> Mender | None:
         feeder, settings = self.feeder, self.settings
-        complete_ms = -NEVER if all_there_is else self.sources.progress_ms(0)
+        complete_ms = -NEVER if at_end else self.sources.progress_ms(0)
         if not feeder.waiting or complete_ms <= feeder.waiting.earliest_ms:
             return None
         readings = feeder.waiting.before(complete_ms)
-        believed = readings[~np.isin(readings.time_ms, [stray[3] for stray in self.timing.strays])]
-        found = first_grid(believed, settings.step_ms, all_there_is or self.sources.quiet)
+        believed = readings[~self.strays.include(readings)]
+        found = first_grid(believed, settings.step_ms, self.sources.quiet, at_end)
         if found is None:
             return None
         grid, clear_ms = found
@@ -231,9 +192,8 @@ class Sequencer:
 
     def _shed(self) -> None:
         stamps = np.concatenate([batch.time_ms for batch in self.feeder.waiting.remaining()])
-        limit_ms = np.partition(stamps, MAX_WAITING_READINGS * 99 // 100)[
-            MAX_WAITING_READINGS * 99 // 100
-        ]
+        kept = MAX_WAITING_READINGS * 99 // 100
+        limit_ms = np.partition(stamps, kept)[kept]
         reason = (
             f"is refused: {MAX_WAITING_READINGS:,} readings already wait for the network's time; "
             "send history merged in time order"
@@ -244,7 +204,7 @@ class Sequencer:
     def _refuse_waiting(self, batches: list[Batch], cause: str, reason: str) -> None:
         feeder = self.feeder
         votes = feeder.roster.votes
-        closed_ms = self._closed_ms(feeder.mender) if feeder.mender else NEVER
+        closed_ms = feeder.mender.time_ms if feeder.mender else NEVER
         for batch in batches:
             feeder.refuse(batch, cause, reason)
             votes[batch.series, LATEST] = votes[batch.series, SECOND] = np.minimum(
@@ -252,7 +212,3 @@ class Sequencer:
             )
         for batch in feeder.waiting.remaining() if batches else ():
             np.maximum.at(votes[:, LATEST], batch.series, batch.time_ms)
-
-    @staticmethod
-    def _closed_ms(mender: Mender) -> int:
-        return mender.grid.time_ms(mender.window.stop - 1)

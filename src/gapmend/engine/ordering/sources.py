@@ -16,8 +16,8 @@ IDLE_MS = 2000
 # Of a pause between two batches, this much counts as time in which the network was busy.
 _BUSY_PAUSE_MS = 500
 
-# The entries of `Source.tail`: its last reading, and the last stamp before that one to be trusted.
-_BEFORE_MS, _LAST_MS, _LAST_SERIES, _LAST_OFFSET = range(4)
+# The entries of `Source.tail`: its last reading, and the last trusted one before that.
+_BEFORE_MS, _BEFORE_SERIES, _LAST_MS, _LAST_SERIES = range(4)
 
 
 @dataclass
@@ -114,10 +114,10 @@ class Sources:
 def count_votes(source: Source, batch: Batch, roster: Roster, step_ms: int, far_ms: int) -> Ints:
     """Note each series' progress. Returns the readings stamped far ahead of those around them.
 
-    Each is a row of: series, offset, stamp, and the stamp of the reading that followed.
+    Each is a row of: series, stamp, and the stamp of the reading that followed.
     """
-    strays = np.empty((len(batch), 4), np.int64)
-    arrays = batch.series, batch.time_ms, batch.offset, source.tail, roster.votes, strays
+    strays = np.empty((len(batch), 3), np.int64)
+    arrays = batch.series, batch.time_ms, source.tail, roster.votes, strays
     found = _count_votes(*arrays, roster.arrivals, step_ms, far_ms)
     roster.arrivals += len(batch)
     return strays[:found]
@@ -127,7 +127,6 @@ def count_votes(source: Source, batch: Batch, roster: Roster, step_ms: int, far_
 def _count_votes(
     series: Ints,
     time_ms: Ints,
-    offset: Ints,
     tail: Ints,
     votes: Ints,
     strays: Ints,
@@ -137,28 +136,28 @@ def _count_votes(
 ) -> int:
     """History in order is never doubted: no reading in it is ahead of the next one."""
     found = 0
-    before, last, last_series, last_offset = tail[0], tail[1], tail[2], tail[3]
+    before, before_series, last, last_series = tail
     for i in range(len(series)):
         stamp = time_ms[i]
         if last != NEVER:
-            jumped = before != NEVER and last > before + step_ms + step_ms // 2
+            stride = far_ms if before_series == last_series else step_ms + step_ms // 2
+            jumped = before != NEVER and last > before + stride
             doubted = jumped and last > stamp + step_ms // 2
             votes[last_series, DOUBTED] = doubted
             if not doubted:
-                before = last
+                before, before_series = last, last_series
             elif votes[last_series, LATEST] == last:
                 votes[last_series, LATEST] = votes[last_series, SECOND]
             if doubted and last > stamp + far_ms and -step_ms <= stamp - before <= far_ms // 3:
-                strays[found, 0], strays[found, 1] = last_series, last_offset
-                strays[found, 2], strays[found, 3] = last, stamp
+                strays[found, 0], strays[found, 1], strays[found, 2] = last_series, last, stamp
                 found += 1
-        last, last_series, last_offset = stamp, series[i], offset[i]
+        last, last_series = stamp, series[i]
         votes[last_series, HEARD] = arrivals + i
         if stamp > votes[last_series, LATEST]:
             votes[last_series, SECOND] = votes[last_series, LATEST]
             votes[last_series, LATEST] = stamp
         elif votes[last_series, SECOND] < stamp < votes[last_series, LATEST]:
             votes[last_series, SECOND] = stamp
-    tail[_BEFORE_MS], tail[_LAST_MS] = before, last
-    tail[_LAST_SERIES], tail[_LAST_OFFSET] = last_series, last_offset
+    tail[_BEFORE_MS], tail[_BEFORE_SERIES] = before, before_series
+    tail[_LAST_MS], tail[_LAST_SERIES] = last, last_series
     return found

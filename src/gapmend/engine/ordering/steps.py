@@ -4,39 +4,55 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gapmend.engine.grid import Grid, common_step, infer_grid, spacing
+from gapmend.engine.grid import Grid, common_step, infer_grid, is_usual_step, spacing
 from gapmend.engine.mending.window import Window
 from gapmend.engine.ordering.waiting import Batch
 from gapmend.engine.placing import SILENT, Placed
-from gapmend.models.arrays import Floats, Ints
+from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.limits import MAX_SERIES
+from gapmend.models.times import MINUTE_MS
 
-_STAMPS_TO_TELL = 4
+_UNEVEN_STAMPS = 12
 _RECENT_STAMPS = 8
 _DISPLACED_KEPT = 4096
 
 
-def first_grid(readings: Batch, step_ms: int | None, all_there_is: bool) -> tuple[Grid, int] | None:
+def first_grid(
+    readings: Batch, step_ms: int | None, at_rest: bool, at_end: bool
+) -> tuple[Grid, int] | None:
     """The grid and the stamp by which it was clear, from readings complete up to their last.
 
     It uses the shortest stretch that tells, so that batching does not change the answer.
+    It settles for less when the input is `at_rest`, and for anything `at_end`.
     """
     order = np.lexsort((readings.time_ms, readings.series))
     series, time_ms = readings.series[order], readings.time_ms[order]
     distinct = (np.diff(series, prepend=-1) != 0) | (np.diff(time_ms, prepend=0) != 0)
     series, time_ms = series[distinct], time_ms[distinct]
-    nth = np.arange(len(series)) - np.searchsorted(series, series)
-    telling = time_ms[nth == (_STAMPS_TO_TELL - 1 if step_ms is None else 1)]
-    if not len(series) or not (len(telling) or all_there_is):
+    telling = time_ms[_tells(series, time_ms, step_ms is not None)]
+    if not len(series) or not (len(telling) or at_rest or at_end):
         return None
     until_ms = int(telling.min() if len(telling) else time_ms.max())
     used = np.flatnonzero(time_ms <= until_ms)
     used = used[np.argsort(time_ms[used], kind="stable")]
     grid = infer_grid(series[used], time_ms[used], step_ms)
-    # One stamp between two ticks says too little to shift the grid for good.
-    if grid is None or (grid.phase_ms and not len(telling) and step_ms is not None):
+    if grid is None:
         return None
-    return grid, until_ms
+    # A few stamps settle the grid for good only if it is an ordinary one that they all keep.
+    ordinary = (step_ms or is_usual_step(grid.step_ms)) and grid.phase_ms % MINUTE_MS == 0
+    off_tick = np.abs(time_ms - grid.times_ms(grid.ticks(time_ms)))
+    plain = ordinary and off_tick.max() <= grid.step_ms // 5
+    return (grid, until_ms) if len(telling) or at_end or plain else None
+
+
+def _tells(series: Ints, time_ms: Ints, step_is_set: bool) -> Bools:
+    """Marks the stamps that end three even intervals of a series, or enough uneven ones."""
+    nth = np.arange(len(series)) - np.searchsorted(series, series)
+    intervals = np.diff(time_ms, prepend=0)
+    last_three = np.stack([np.roll(intervals, back) for back in range(3)])
+    even = (nth >= 3) & (last_three.max(axis=0) <= 1.2 * last_three.min(axis=0))
+    tells: Bools = even | (nth >= (1 if step_is_set else _UNEVEN_STAMPS))
+    return tells
 
 
 @dataclass
@@ -54,12 +70,13 @@ class Refiner:
         return np.flatnonzero(far_off | (placed.loser_off_tick != SILENT))
 
     def due_for_a_look(self, series: Ints) -> Ints:
-        """Of these odd readings, in order, those that bring a series' count to 4, 8, 16, 32, ..."""
+        """Of these odd readings, in order, each series' 4th, 8th, 16th, and every 32nd."""
         order = np.argsort(series, kind="stable")
         grouped = series[order]
         count = self._counts()[grouped] + np.arange(len(order)) - np.searchsorted(grouped, grouped)
         count += 1
-        return order[(count % 4 == 0) & ((count & (count - 1) == 0) | (count % 32 == 0))]
+        due: Ints = order[np.isin(count, (4, 8, 16)) | (count % 32 == 0)]
+        return due
 
     def note(self, series: Ints, tick_ms: Ints, placed: Placed) -> None:
         counts = self._counts() + np.bincount(series, minlength=MAX_SERIES)
@@ -86,7 +103,7 @@ class Refiner:
         return step_ms if grid.step_ms % step_ms == 0 else grid.step_ms
 
     def displaced(self) -> Batch:
-        return Batch("", self.series, self.time_ms, self.value, np.full(len(self.series), -1))
+        return Batch.again(self.series, self.time_ms, self.value)
 
     def _counts(self) -> Ints:
         return np.pad(self.odd_readings, (0, MAX_SERIES - len(self.odd_readings)))

@@ -21,12 +21,21 @@ class Batch:
     value: Floats
     offset: Ints
 
+    @classmethod
+    def again(cls, series: Ints, time_ms: Ints, value: Floats) -> "Batch":
+        """Readings that were counted before, and are offered anew."""
+        return cls("", series, time_ms, value, np.full(len(series), -1))
+
+    @property
+    def uncounted(self) -> Bools:
+        return self.offset >= 0
+
     def __len__(self) -> int:
         return len(self.series)
 
     def __getitem__(self, chosen: Any) -> "Batch":
         columns = self.series, self.time_ms, self.value, self.offset
-        return Batch(self.source, *(column[chosen] for column in columns))  # type: ignore[arg-type]
+        return Batch(self.source, *(column[chosen] for column in columns))
 
 
 class Waiting:
@@ -66,9 +75,9 @@ class Waiting:
         parts = [self.batches[n][self.consumed[n] : stop] for n, stop in self._cuts(stop_ms)]
         if len(parts) == 1:
             return parts[0]
-        parts.append(Batch("", *(np.zeros(0, kind) for kind in "qqdq")))  # type: ignore[arg-type]
+        parts.append(Batch("", *(np.zeros(0, kind) for kind in "qqdq")))
         keys = "series", "time_ms", "value", "offset"
-        return Batch("", *(np.concatenate([getattr(p, key) for p in parts]) for key in keys))  # type: ignore[arg-type]
+        return Batch("", *(np.concatenate([getattr(p, key) for p in parts]) for key in keys))
 
     def drop_before(self, stop_ms: int) -> None:
         for number, stop in list(self._cuts(stop_ms)):
