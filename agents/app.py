@@ -27,6 +27,7 @@ from gapmend.agents.refusals import RefusedRecords
 from gapmend.agents.shard import Context
 from gapmend.agents.status import Status
 from gapmend.agents.topics import Topics
+from gapmend.agents.web import mount
 from gapmend.models.settings import Settings
 
 
@@ -65,6 +66,7 @@ class Agents:
             help="Each network's window, and each base series' PCC and CMS state.",
         )
         app.finalize()
+        mount(app, settings, status)
         refused = RefusedRecords(settings, admin)
         context = Context(
             settings, admin, cast(StateTable, table), Reader(settings), refused, status
