@@ -1,31 +1,42 @@
 """One reference's buckets, each with the sums of every base (algorithms 5 to 7)."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.similarity.exact import comoment
-from gapmend.engine.similarity.terms import HIGH, LOW, SUM, Counts, RunningTerms, Words
-from gapmend.engine.similarity.widths import decimal, lower_edge
+from gapmend.engine.similarity.layout import Layout, Words
+from gapmend.engine.similarity.widths import lower_edges
 from gapmend.models.arrays import Floats, Ints
+
+# A day's rows touch few of the buckets, and mostly the same ones as the day before. So a bucket
+# that has stayed untouched from one `measure` to the next is put into a tally and not read again.
+_TOUCHED, _UNTOUCHED, _TALLIED = 0, 1, 2
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What the buckets add up to, over the ticks that each pair shares, in integer steps."""
+    """What all buckets add up to, in integer steps, over the ticks that each pair shares."""
 
     overlap: Ints  # [reference, base]
-    sums: Words  # [reference, channel * base]
-    spread: Floats  # [reference, base]: the square of overlap times standard deviation
-    cms: Floats  # [reference, base]
+    sums: Words  # [reference, channel, base]
+    figures: Floats  # [reference, CMS or spread, base]
 
     @classmethod
-    def zeros(cls, series_count: int, channels: int) -> Self:
-        square = series_count, series_count
-        sums = np.zeros((series_count, channels * series_count), np.uint64)
-        return cls(np.zeros(square, np.int64), sums, np.zeros(square), np.zeros(square))
+    def empty(cls, layout: Layout) -> "Totals":
+        count = layout.bases
+        sums = np.empty((count, layout.channels, count), np.uint64)
+        return cls(np.empty((count, count), np.int64), sums, np.empty((count, 2, count)))
+
+    def cms(self, step: Floats) -> Floats:
+        """[base, reference], given what one integer step of each base is worth."""
+        return np.multiply(self.figures[:, 0].T, step[:, None], order="C")
+
+    @property
+    def spread(self) -> Floats:
+        """The square of overlap times the base's standard deviation."""
+        return self.figures[:, 1]
 
 
 class Buckets:
@@ -35,153 +46,183 @@ class Buckets:
     its default width changes, neighbouring cells are joined and nothing is rebuilt.
     """
 
-    def __init__(self, edges: Floats, counts: Counts, words: Words) -> None:
+    def __init__(self, edges: Floats, layout: Layout, unit: float) -> None:
         self.edges = edges  # [cell]: lower edges, rising
-        self.counts = counts  # [cell, base]
-        self.words = words  # [cell, word * channel * base]
+        self.sums = layout.zeros(len(edges) + 1)  # one row for each cell, and last their total
+        self._layout, self._unit = layout, unit
+        self._forget_tally()
 
-    @classmethod
-    def zeros(cls, edges: Floats, bases: int, channels: int) -> Self:
-        words = np.zeros((len(edges), 3 * channels * bases), np.uint64)
-        return cls(edges, np.zeros((len(edges), bases), np.int32), words)
+    def add(self, row_edges: Floats, running: Words) -> None:
+        """Count each row in the cell with its edge."""
+        while not _add(
+            row_edges, running, self.edges, self.sums,
+            self._cells, self._tally, self._layout.channels, self._unit,
+        ):  # fmt: skip
+            self._make_room(row_edges[~np.isnan(row_edges)])
 
-    @staticmethod
-    def bytes_per_cell(bases: int, channels: int) -> int:
-        return bases * (4 + 3 * 8 * channels)
+    def copy_bases(self, bases: Ints, source: "Buckets", source_bases: Ints | slice) -> None:
+        """Take some bases' sums from buckets that have the same cells."""
+        for view in Layout.words, Layout.counts:
+            given = view(source._layout, source.sums)[..., source_bases]
+            view(self._layout, self.sums)[..., bases] = given
+        self._forget_tally()
 
-    def add(self, row_edges: Floats, terms: RunningTerms, own: int) -> None:
-        """Count each row in its cell. `own` is the reference's own place among the bases."""
-        if not _add(row_edges, terms.counts, terms.words, self.edges, self.counts, self.words):
-            self._make_room(np.unique(row_edges[~np.isnan(row_edges)]), own)
-            _add(row_edges, terms.counts, terms.words, self.edges, self.counts, self.words)
-
-    def replace_bases(self, bases: Ints, rebuilt: "Buckets") -> None:
-        """Take these bases' sums from buckets that have the same cells and only those bases."""
-        by_base = self._by_base()
-        by_base[:, :, bases] = rebuilt._by_base()
-        self.counts[:, bases] = rebuilt.counts
-
-    def reindexed(self, old: Ints) -> "Buckets":
-        counts, words = self.counts.take(old, axis=1), self._by_base().take(old, axis=2)
-        counts[:, old < 0], words[:, :, old < 0] = 0, 0
-        return Buckets(self.edges, counts, words.reshape(len(words), words.shape[1] * len(old)))
-
-    def measure(self, width: float, unit: float, totals: Totals, reference: int) -> int:
+    def measure(self, width: float, totals: Totals, reference: int) -> int:
         """Fill in the reference's totals. Returns the number of its buckets that hold readings."""
+        if width != self._width:
+            self._forget_tally()
+            self._width = width
+            lower = lower_edges(self.edges, width)
+            self._cells[:, 0] = np.searchsorted(lower, lower)
+            self._cells[:, 1] = np.searchsorted(lower, lower, "right")
         return _measure(
-            self.edges, self.counts, self.words, *decimal(width), unit, reference,
-            totals.overlap, totals.sums, totals.spread, totals.cms,
+            self.sums, self._cells, self._tally, self._layout.channels, self._unit,
+            reference, totals.overlap, totals.sums, totals.figures,
         )  # fmt: skip
 
-    def _by_base(self) -> Words:
-        cells, bases = self.counts.shape
-        return self.words.reshape(cells, self.words.shape[1] // bases, bases)
+    def _forget_tally(self) -> None:
+        self._width = np.nan
+        # For each cell: the first cell of its bucket, the one after the last, and its state.
+        self._cells = np.zeros((len(self.edges), 3), np.int64)
+        # For each base: the sum of the buckets' sizes times deviations, and their number.
+        self._tally = np.zeros((2, self._layout.lanes), np.int64)
 
-    def _make_room(self, needed: Floats, own: int) -> None:
+    def _make_room(self, needed: Floats) -> None:
         """Open cells, and on that occasion let go of those that have emptied."""
-        used = np.flatnonzero(self.counts[:, own])
+        used = np.flatnonzero(self._layout.counts(self.sums)[:-1].any(axis=1))
         edges = np.union1d(self.edges[used], needed)
-        counts = np.zeros((len(edges), self.counts.shape[1]), np.int32)
-        words = np.zeros((len(edges), self.words.shape[1]), np.uint64)
-        places = np.searchsorted(edges, self.edges[used])
-        counts[places], words[places] = self.counts[used], self.words[used]
-        self.edges, self.counts, self.words = edges, counts, words
+        sums = self._layout.zeros(len(edges) + 1)
+        sums[np.searchsorted(edges, self.edges[used])], sums[-1] = self.sums[used], self.sums[-1]
+        self.edges, self.sums = edges, sums
+        self._forget_tally()
 
 
 @kernel
 def _add(
     row_edges: Floats,
-    running_counts: Counts,
-    running_words: Words,
+    running: Words,
     edges: Floats,
-    counts: Counts,
-    words: Words,
+    sums: Words,
+    cells: Ints,
+    tally: Ints,
+    channels: int,
+    unit: float,
 ) -> bool:
-    """Add each run of rows that share a cell. If a cell is missing: False, and nothing is added."""
-    runs = np.empty((len(row_edges), 3), np.int64)
-    found = start = 0
-    for stop in range(1, len(row_edges) + 1):
-        edge = row_edges[start]
-        if stop < len(row_edges) and row_edges[stop] == edge:
-            continue
-        if not np.isnan(edge):
-            cell, left = 0, len(edges)
-            while left > 1:
-                half = left >> 1
-                cell += half * (edges[cell + half] <= edge)
-                left -= half
-            if left == 0 or edges[cell] != edge:
-                return False
-            runs[found, 0], runs[found, 1], runs[found, 2] = cell, start, stop
-            found += 1
-        start = stop
+    """If a row's cell is missing, nothing is added and the result is False."""
+    runs = np.empty((2 * len(row_edges) + 1, 3), np.int64)
+    spread = np.empty(tally.shape[1])
+    found = _find_runs(row_edges, edges, runs)
     for run in range(found):
         cell, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
-        for base in range(counts.shape[1]):
-            counts[cell, base] += running_counts[stop, base] - running_counts[start, base]
-        for word in range(words.shape[1]):
-            words[cell, word] += running_words[stop, word] - running_words[start, word]
-    return True
+        if cell < len(cells):
+            first = cells[cell, 0]
+            if cells[first, 2] == _TALLIED:
+                _count_bucket(
+                    sums, first, cells[cell, 1], channels, unit, np.int64(-1), tally, spread
+                )
+            cells[first, 2] = _TOUCHED
+        for word in range(sums.shape[1]):
+            sums[cell, word] += running[stop, word] - running[start, word]
+    return found >= 0
+
+
+@kernel
+def _find_runs(row_edges: Floats, edges: Floats, runs: Ints) -> int:
+    """Runs of rows that share a cell, and for the total, runs that have one. -1 if one has none."""
+    starts, count, previous = np.empty(len(row_edges) + 1, np.int64), 0, np.nan
+    for row in range(len(row_edges)):
+        starts[count] = row
+        count += row_edges[row] != previous
+        previous = row_edges[row]
+    starts[count] = len(row_edges)
+    found = since = 0
+    for run in range(count):
+        start, stop = starts[run], starts[run + 1]
+        edge = row_edges[start]
+        if np.isnan(edge):
+            since = stop
+            continue
+        cell, left = 0, len(edges)
+        while left > 1:
+            half = left >> 1
+            cell += half * (edges[np.uint64(cell + half)] <= edge)
+            left -= half
+        if left == 0 or edges[cell] != edge:
+            return -1
+        runs[found, 0], runs[found, 1], runs[found, 2] = cell, start, stop
+        found += 1
+        if stop == len(row_edges) or np.isnan(row_edges[stop]):
+            runs[found, 0], runs[found, 1], runs[found, 2] = len(edges), since, stop
+            found += 1
+    return found
 
 
 @kernel
 def _measure(
-    edges: Floats,
-    counts: Counts,
-    words: Words,
-    width: float,
-    excess: float,
+    sums: Words,
+    cells: Ints,
+    tally: Ints,
+    channels: int,
     unit: float,
     reference: int,
     overlap: Ints,
-    sums: Words,
-    spreads: Floats,
-    cms: Floats,
+    total_sums: Words,
+    figures: Floats,
 ) -> int:
-    """Equation 35 for every base. A bucket's size times its deviation is `sqrt(spread)`."""
-    bases = counts.shape[1]
-    bucket_counts, all_counts = np.zeros(bases, np.int32), np.zeros(bases, np.int32)
-    bucket_words, all_words = (
-        np.zeros(words.shape[1], np.uint64),
-        np.zeros(words.shape[1], np.uint64),
-    )
-    occupied, spread, weighted = np.zeros(bases, np.int32), spreads[reference], cms[reference]
-    for cell in range(len(edges)):
-        if counts[cell, reference] > 0:
-            for base in range(bases):
-                bucket_counts[base] += counts[cell, base]
-            for word in range(len(bucket_words)):
-                bucket_words[word] += words[cell, word]
-        ends_bucket = cell + 1 == len(edges) or (
-            lower_edge(edges[cell + 1], width, excess) > edges[cell]
-        )
-        if ends_bucket and bucket_counts[reference] > 0:
-            _spread(bucket_counts, bucket_words, unit, spread)
-            for base in range(bases):
-                weighted[base] += np.sqrt(spread[base])
-            for base in range(bases):
-                occupied[base] += bucket_counts[base] > 0
-                all_counts[base] += bucket_counts[base]
-                bucket_counts[base] = 0
-            for word in range(len(bucket_words)):
-                all_words[word] += bucket_words[word]
-                bucket_words[word] = 0
-    _spread(all_counts, all_words, unit, spread)
-    for base in range(bases):
-        overlap[reference, base] = all_counts[base]
-        weighted[base] /= float(all_counts[base]) * occupied[base]
-    for column in range(sums.shape[1]):
-        sums[reference, column] = all_words[column]
-    return int(occupied[reference])
+    """Equation 35 for every base."""
+    lanes, recent = tally.shape[1], np.zeros(tally.shape, np.int64)
+    spread, first, one = np.empty(lanes), 0, np.int64(1)
+    while first < len(cells):
+        stop, state = cells[first, 1], cells[first, 2]
+        if state != _TALLIED:
+            _count_bucket(
+                sums, first, stop, channels, unit, one, tally if state else recent, spread
+            )
+            cells[first, 2] = state + 1
+        first = stop
+    _count_bucket(sums, first, first + 1, channels, unit, one - 1, recent, spread)
+    total = sums[first]
+    counts = total[3 * channels * lanes :].view(np.int32)
+    for base in range(len(overlap)):
+        buckets = tally[1, base] + recent[1, base]
+        figures[reference, 0, base] = (tally[0, base] + recent[0, base]) / (counts[base] * buckets)
+        overlap[reference, base] = counts[base]
+        figures[reference, 1, base] = spread[base]
+    for channel in range(channels):
+        for base in range(len(overlap)):
+            total_sums[reference, channel, base] = total[3 * channel * lanes + base]
+    return int(tally[1, reference] + recent[1, reference])
 
 
 @kernel
-def _spread(counts: Counts, words: Words, unit: float, spread: Floats) -> None:
-    """Each base's count times its standard deviation, squared (equation 34), over all channels."""
-    bases, size = len(counts), len(words) // 3
-    for first in range(0, size, bases):
-        sums = words[SUM * size + first :]
-        lows, highs = words[LOW * size + first :], words[HIGH * size + first :]
-        for base in range(bases):
-            part = comoment(counts[base], sums[base], sums[base], lows[base], highs[base], unit)
-            spread[base] = part + spread[base] if first else part
+def _count_bucket(
+    sums: Words,
+    first: int,
+    stop: int,
+    channels: int,
+    unit: float,
+    sign: int,
+    tally: Ints,
+    spread: Floats,
+) -> None:
+    """Tally one bucket's size times its standard deviation (equation 34), for every base.
+
+    That product is the root of `spread`, which is filled in on the way.
+    """
+    bucket, lanes = sums[first], len(spread)
+    if stop > first + 1:
+        bucket = np.zeros(sums.shape[1], np.uint64)
+        for cell in range(first, stop):
+            for word in range(len(bucket)):
+                bucket[word] += sums[cell, word]
+    counts = bucket[3 * channels * lanes :].view(np.int32)
+    for channel in range(channels):
+        x = bucket[3 * channel * lanes :]
+        lows, highs = x[lanes:], x[2 * lanes :]
+        weight = sign if channel == channels - 1 else 0
+        for base in range(lanes):
+            whole = comoment(counts[base], x[base], x[base], lows[base], highs[base], unit)
+            spread[base] = whole = whole + (spread[base] if channel else 0.0)
+            tally[0, base] += weight * np.int64(np.rint(np.sqrt(whole)))
+    for base in range(lanes):
+        tally[1, base] += sign * (counts[base] > 0)

@@ -5,34 +5,45 @@ The sums are integers, and their scales and the bucket widths follow from the wi
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from gapmend.engine.similarity.buckets import Buckets, Totals
 from gapmend.engine.similarity.exact import unit_for
+from gapmend.engine.similarity.layout import Layout
 from gapmend.engine.similarity.products import add_products, correlations, no_products
-from gapmend.engine.similarity.repair import doubtful_pairs
+from gapmend.engine.similarity.repair import repair
 from gapmend.engine.similarity.result import Similarities, default_overlap, max_buckets
-from gapmend.engine.similarity.tails import Ranges, Tails
-from gapmend.engine.similarity.terms import FULL_CIRCLE, Coding, RunningTerms, columns_of
-from gapmend.engine.similarity.widths import (
-    WIDEST,
-    cell_edges,
-    decimal,
-    default_widths,
-    next_wider,
+from gapmend.engine.similarity.summing import (
+    PASSING_BYTES,
+    cells_of,
+    chunk_rows,
+    fill_buckets,
+    renew_bases,
+    renew_products,
 )
+from gapmend.engine.similarity.tails import Ranges, Tails
+from gapmend.engine.similarity.terms import FULL_CIRCLE, Coding, columns_of, running_terms
+from gapmend.engine.similarity.widths import WIDEST, cell_edges, decimal, default_widths, next_wider
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 from gapmend.models.limits import MAX_BUCKET_BYTES, MAX_WINDOW_TICKS
 
-# Buckets that are summed for one `measure` and then dropped take at most this much at a time.
-_PASSING_BYTES = 250_000_000
+
+@dataclass(frozen=True)
+class _Change:
+    """Rows that enter the window (sign 1) and, after them, rows that leave it (sign -1)."""
+
+    rows: Floats
+    columns: Floats
+    signs: Ints
 
 
 class PairState:
     """Running sums for all pairs. Rows are [tick, series], finite or NaN for missing.
 
-    Whatever the sums lack, `measure` rebuilds from the window: everything at first, and later the
+    Whatever the sums lack, `measure` takes from the window: everything at first, and later the
     bases whose scale has changed and the references whose width has.
     """
 
@@ -46,7 +57,7 @@ class PairState:
         budget_bytes: int = MAX_BUCKET_BYTES,
     ) -> None:
         """References whose buckets exceed the budget are summed anew at every `measure`."""
-        self._width = bucket_width
+        self._width = None if bucket_width is None else float(bucket_width)
         self._coding = Coding(circular, unit_for(longest_window))
         self._budget_bytes = budget_bytes
         self._start(series_count)
@@ -55,6 +66,7 @@ class PairState:
         self._added: list[Floats] = []
         self._removed: list[Floats] = []
         self._waiting_rows = 0
+        self._layout = Layout(series_count, self._coding.channels)
         self._tails = Tails(series_count)
         self._scales = np.full((series_count, 2), np.nan)
         self._products = no_products(series_count, self._coding.channels)
@@ -67,26 +79,54 @@ class PairState:
         return self._bucket_bytes() + self._products.nbytes + self._tails.nbytes
 
     def add(self, rows: Floats) -> None:
-        self._queue(self._added, rows)
+        self._queue(rows, leaving=False)
 
     def remove(self, rows: Floats) -> None:
         """The rows must be as they were added. A late reading is one removed row and one added."""
-        self._queue(self._removed, rows)
+        self._queue(rows, leaving=True)
 
     def measure(self, window: Floats, min_overlap: int | None) -> Similarities:
         """Both measures over `window`, which must hold exactly the rows that now count."""
-        found, doubtful = self._estimate(window, min_overlap)
-        for pair in doubtful:
-            self._repair(window, pair, found)
+        coding, change = self._coding, self._take_change()
+        ranges = self._tails.ranges(window, coding)
+        widths = self._choose_widths(ranges)
+        scales = coding.scales(ranges.lowest, ranges.highest)
+        stale = np.flatnonzero((scales != self._scales).any(axis=1))
+        if len(stale):
+            self._rescale(window, change, scales, stale)
+            change = None
+
+        totals, crowded = Totals.empty(self._layout), np.zeros(len(widths), np.bool_)
+        limit, width_of = self._bucket_limit(), widths.tolist()
+        for reference, buckets in chain(self._updated(change), self._summed(window, crowded)):
+            if buckets.measure(width_of[reference], totals, reference) > limit:
+                crowded[reference] = True
+        for reference in np.flatnonzero(crowded).tolist():
+            self._buckets.pop(reference, None)
+
+        found = Similarities(
+            correlations(self._products, totals, coding.unit),
+            totals.cms(coding.step(scales)),
+            totals.overlap,
+            np.where(widths == WIDEST, np.nan, widths),
+            np.flatnonzero(crowded),
+        )
+        varies = ranges.lowest < ranges.highest
+        least = min_overlap or default_overlap(int(ranges.count.max(initial=0)))
+        ranked = (totals.overlap >= least) & varies & varies[:, None]
+        np.fill_diagonal(ranked, False)
+        repair(found, ranked, totals, window, coding)
+        found.pcc[~ranked], found.cms[~ranked | crowded] = np.nan, np.nan
         return found
 
     def reindex(self, old: Ints) -> None:
         """Series `i` was `old[i]`, or is new (-1) and missing in all rows so far."""
-        self._apply()
+        self._catch_up(self._take_change())
         if not self._buckets:
             self._start(len(old))
             return
         new = old < 0
+        self._layout = Layout(len(old), self._coding.channels)
         self._tails.reindex(old)
         self._scales, self._cuts = self._scales[old], self._cuts[old]
         self._scales[new], self._cuts[new] = np.nan, np.nan
@@ -95,17 +135,18 @@ class PairState:
         before, self._buckets = self._buckets, {}
         for series, was in enumerate(old.tolist()):
             if was in before:
-                self._buckets[series] = before.pop(was).reindexed(old)
+                self._buckets[series] = self._empty_buckets(before[was].edges)
+                self._buckets[series].copy_bases(np.flatnonzero(~new), before.pop(was), old[~new])
 
     def save(self) -> list[Arrays]:
         """One entry for each series. Its arrays are views, which later calls change."""
-        self._apply()
+        self._catch_up(self._take_change())
         state: list[Arrays] = [
             {"scale": scale, "cuts": cuts, "products": products}
             for scale, cuts, products in zip(self._scales, self._cuts, self._products, strict=True)
         ]
         for series, buckets in self._buckets.items():
-            state[series] |= vars(buckets)
+            state[series] |= {"edges": buckets.edges, "sums": buckets.sums}
         return state
 
     def load(self, state: list[Arrays]) -> None:
@@ -114,170 +155,107 @@ class PairState:
             self._scales[series], self._cuts[series] = saved["scale"], saved["cuts"]
             self._products[series] = saved["products"]
             if "edges" in saved:
-                arrays = (np.array(saved[name]) for name in ("edges", "counts", "words"))
-                self._buckets[series] = Buckets(*arrays)
+                self._buckets[series] = self._empty_buckets(np.array(saved["edges"]))
+                self._buckets[series].sums[:] = saved["sums"]
 
-    def _queue(self, queue: list[Floats], rows: Floats) -> None:
-        """Rows wait for company, since much of the cost is for each pass over the references."""
+    def _queue(self, rows: Floats, leaving: bool) -> None:
+        """Rows wait for company, since much of the cost is for each pass over the buckets."""
         if np.isnan(self._scales[:, 1]).all():
             return
-        size = _chunk_rows(rows.shape[1])
+        size = chunk_rows(rows.shape[1])
         for start in range(0, len(rows), size):
-            queue.append(self._coding.wrap(np.array(rows[start : start + size], np.float64)))
-            self._waiting_rows += len(queue[-1])
+            chunk = self._coding.wrap(np.array(rows[start : start + size], np.float64, order="C"))
+            (self._removed if leaving else self._added).append(chunk)
+            self._waiting_rows += len(chunk)
             if self._waiting_rows >= 2 * size:
-                self._apply()
+                self._catch_up(self._take_change())
 
-    def _apply(self) -> None:
+    def _take_change(self) -> _Change | None:
+        """The waiting rows. The tails have counted them, and the sums have not."""
         if not self._waiting_rows:
-            return
+            return None
         rows = np.concatenate(self._added + self._removed)
         signs = np.where(np.arange(len(rows)) < sum(map(len, self._added)), 1, -1)
         self._added, self._removed, self._waiting_rows = [], [], 0
-        columns = np.ascontiguousarray(rows.T)
-        self._tails.update(columns, signs)
-        integers, unit = self._coding.integers(rows, self._scales), self._coding.unit
-        add_products(self._products, integers, signs, np.ones(len(columns), np.bool_), unit)
-        terms = RunningTerms.of(rows, integers, signs, unit)
-        edges = cell_edges(columns, self._cuts)
-        for reference, buckets in self._buckets.items():
-            buckets.add(edges[reference], terms, reference)
-        while self._bucket_bytes() > self._budget_bytes:
-            del self._buckets[max(self._buckets, key=lambda kept: len(self._buckets[kept].edges))]
+        change = _Change(rows, np.ascontiguousarray(rows.T), signs)
+        self._tails.update(change.columns, signs)
+        return change
 
-    def _estimate(self, window: Floats, min_overlap: int | None) -> tuple[Similarities, Ints]:
-        """What the sums give, and the pairs for which that may not be precise enough."""
-        self._apply()
-        coding = self._coding
-        ranges = self._tails.ranges(window, coding)
-        widths = self._choose_widths(ranges)
-        self._rescale(window, coding.scales(ranges.lowest, ranges.highest))
-
-        totals = Totals.zeros(len(widths), coding.channels)
-        crowded = np.zeros(len(widths), np.bool_)
-        limit, width_list = self._bucket_limit(), widths.tolist()
-        for reference, buckets in self._all_buckets(window, crowded):
-            if buckets.measure(width_list[reference], coding.unit, totals, reference) > limit:
-                crowded[reference] = True
-                del self._buckets[reference]
-
-        varies = ranges.lowest < ranges.highest
-        least = min_overlap or default_overlap(int(ranges.count.max(initial=0)))
-        ranked = (totals.overlap >= least) & varies & varies[:, None]
-        np.fill_diagonal(ranked, False)
-        doubtful = doubtful_pairs(window, totals, ranked, coding)
-        pcc = correlations(self._products, totals, coding.unit)
-        cms = np.multiply(totals.cms.T, coding.step(self._scales)[:, None], order="C")
-        pcc[~ranked], cms[~ranked | crowded] = np.nan, np.nan
-        widths[widths == WIDEST] = np.nan
-        return Similarities(pcc, cms, totals.overlap, widths, np.flatnonzero(crowded)), doubtful
-
-    def _repair(self, window: Floats, pair: Ints, found: Similarities) -> None:
-        """Measure two series on their shared ticks alone, where a spike elsewhere costs no bits."""
-        both = window[:, pair]
-        both = both[~np.isnan(both).any(axis=1)]
-        for base, reference in (0, 1), (1, 0):
-            cell = pair[base], pair[reference]
-            if np.isnan(found.cms[cell]) and base:
-                continue
-            width = WIDEST if np.isnan(found.cms[cell]) else found.bucket_width[cell[1]]
-            alone = PairState(2, width, self._coding.circular, longest_window=len(both))
-            again, _ = alone._estimate(both, 2)
-            found.pcc[cell] = found.pcc[cell[::-1]] = again.pcc[0, 1]
-            if width != WIDEST:
-                found.cms[cell] = again.cms[base, reference]
-
-    def _choose_widths(self, ranges: Ranges) -> Floats:
-        """Each reference's width. Buckets whose cells do not serve it well are dropped."""
-        fine, coarse = self._cuts[:, 0], self._cuts[:, 2]
-        if self._width is not None:
-            self._cuts[:] = decimal(self._width) * 2
-            return fine.copy()
-        value_range, count = ranges.inner_range, ranges.inner_count
-        if self._coding.circular:
-            value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
-        # Cells are cut as for a slightly smaller range, and kept until the range is well past that.
-        widths, finest, coarsest = default_widths(value_range / [[1], [1.25], [1.05]], count)
-        served = (widths == fine) | ((widths == coarse) & (finest == fine))
-        for reference in np.flatnonzero(~served).tolist():
-            self._buckets.pop(reference, None)
-            cut = coarsest[reference : reference + 1]
-            self._cuts[reference] = decimal(cut.item()) + decimal(next_wider(cut).item())
-        return widths  # type: ignore[no-any-return]
-
-    def _rescale(self, window: Floats, scales: Floats) -> None:
-        """Sum again all that belongs to the bases whose scale has changed."""
-        stale = (scales != self._scales).any(axis=1)
-        if not stale.any():
+    def _updated(self, change: _Change | None) -> Iterator[tuple[int, Buckets]]:
+        """Count the change, and yield each reference's buckets while they are in the cache."""
+        if change is None:
+            yield from self._buckets.items()
             return
-        self._scales = scales
-        if stale.mean() > 0.5:
-            self._buckets.clear()
-        bases, coding = np.flatnonzero(stale), self._coding
-        self._products[bases], self._products[:, :, bases] = 0, 0
-        for rows, signs in self._chunks(window, bases):
-            add_products(self._products, coding.integers(rows, scales), signs, stale, coding.unit)
-        for group in _groups(self._buckets, Buckets.bytes_per_cell(len(bases), coding.channels)):
-            rebuilt = {
-                reference: Buckets.zeros(
-                    self._buckets[reference].edges, len(bases), coding.channels
-                )
-                for reference in group
-            }
-            self._fill(window, rebuilt, bases)
-            for reference, buckets in rebuilt.items():
-                self._buckets[reference].replace_bases(bases, buckets)
+        integers, unit = self._coding.integers(change.rows, self._scales), self._coding.unit
+        add_products(self._products, integers, change.signs, np.ones(len(self._cuts), bool), unit)
+        terms = running_terms(change.rows, integers, change.signs, unit)
+        edges = cell_edges(change.columns, self._cuts)
+        for reference, buckets in self._buckets.items():
+            buckets.add(edges[reference], terms)
+            yield reference, buckets
 
-    def _all_buckets(self, window: Floats, crowded: Bools) -> Iterator[tuple[int, Buckets]]:
-        """Every reference's buckets: those that were kept, then the others, summed anew."""
-        count, channels = len(crowded), self._coding.channels
-        kept = list(self._buckets.items())
-        absent = np.array([series for series in range(count) if series not in self._buckets], int)
-        yield from kept
-        cell_bytes = Buckets.bytes_per_cell(count, channels)
-        room = self._budget_bytes - self._bucket_bytes()
+    def _catch_up(self, change: _Change | None) -> None:
+        limit = 2 * self._bucket_limit()
+        for reference in [r for r, buckets in self._updated(change) if len(buckets.edges) > limit]:
+            del self._buckets[reference]
+
+    def _summed(self, window: Floats, crowded: Bools) -> Iterator[tuple[int, Buckets]]:
+        """The buckets of the references that have none. They are kept while the budget lasts."""
+        everyone, row_bytes = np.arange(len(crowded)), self._layout.row_bytes
+        absent = np.array([r for r in range(len(crowded)) if r not in self._buckets], np.int64)
+        room, passing = self._budget_bytes - self._bucket_bytes(), 0
+        while room < 0:
+            room += self._buckets.popitem()[1].sums.nbytes
         group: dict[int, Buckets] = {}
-        passing = 0
         for reference, column in columns_of(window, absent):
-            values = self._coding.wrap(column[~np.isnan(column)])
-            edges = np.unique(cell_edges(values[None], self._cuts[reference][None]))
+            edges = cells_of(self._coding.wrap(column), self._cuts[reference])
             if len(edges) > self._bucket_limit():
                 # Its PCC is still wanted, and one cell on each side of zero serves that.
                 crowded[reference], self._cuts[reference] = True, decimal(WIDEST) * 2
                 edges = np.array([-WIDEST, 0.0])
-            group[reference] = Buckets.zeros(edges, count, channels)
-            if len(edges) * cell_bytes <= room and not crowded[reference]:
-                room -= len(edges) * cell_bytes
-                self._buckets[reference] = group[reference]
+            group[reference] = self._empty_buckets(edges)
+            size = (len(edges) + 1) * row_bytes
+            if size <= room:
+                self._buckets[reference], room = group[reference], room - size
             else:
-                passing += len(edges) * cell_bytes
-            if passing > _PASSING_BYTES or reference == absent[-1]:
-                self._fill(window, group, np.arange(count))
+                passing += size
+            if passing > PASSING_BYTES or reference == absent[-1]:
+                fill_buckets(window, self._coding, self._scales, self._cuts, everyone, group)
                 yield from group.items()
                 group, passing = {}, 0
 
-    def _fill(self, window: Floats, empty: dict[int, Buckets], bases: Ints) -> None:
-        """Sum the window into buckets that have all its cells, for these bases."""
-        references = np.array(list(empty))
-        scales, cuts, coding = self._scales[bases], self._cuts[references], self._coding
-        for rows, signs in self._chunks(window, bases):
-            own = rows.take(bases, axis=1)
-            terms = RunningTerms.of(own, coding.integers(own, scales), signs, coding.unit)
-            edges = cell_edges(np.ascontiguousarray(rows.T[references]), cuts)
-            for row_edges, buckets in zip(edges, empty.values(), strict=True):
-                buckets.add(row_edges, terms, 0)
+    def _choose_widths(self, ranges: Ranges) -> Floats:
+        """Each reference's width. Buckets whose cells do not serve it well are dropped."""
+        fine, coarse = self._cuts[:, 0], self._cuts[:, 2]
+        if self._width is None:
+            value_range, count = ranges.inner_range, ranges.inner_count
+            if self._coding.circular:
+                value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
+            # Cells are cut for a range a little smaller, and kept until it is a good deal larger.
+            widths, finer, finest = default_widths(value_range / [[1], [1.05], [1.25]], count)
+            served = (widths == fine) | ((widths == coarse) & (finest == fine))
+            wider = next_wider(finer)
+        else:
+            widths = finer = wider = np.full(len(fine), self._width)
+            served = (widths == fine) & (widths == coarse)
+        for reference in np.flatnonzero(~served).tolist():
+            self._buckets.pop(reference, None)
+            self._cuts[reference] = decimal(finer[reference]) + decimal(wider[reference])
+        return widths  # type: ignore[no-any-return]
 
-    def _chunks(self, window: Floats, bases: Ints) -> Iterator[tuple[Floats, Ints]]:
-        """The window in pieces, without those in which the bases have no reading."""
-        size = min(_chunk_rows(len(bases)), 16 * _chunk_rows(window.shape[1]))
-        for start in range(0, len(window), size):
-            rows = window[start : start + size]
-            if len(bases) == window.shape[1] or not np.isnan(rows[:, bases]).all():
-                yield self._coding.wrap(rows), np.ones(len(rows), np.int64)
+    def _rescale(self, window: Floats, change: _Change | None, scales: Floats, stale: Ints) -> None:
+        if len(stale) > len(scales) / 2:
+            self._buckets.clear()
+        self._catch_up(change)
+        self._scales = scales
+        renew_products(window, self._coding, scales, stale, self._products)
+        renew_bases(window, self._coding, scales, self._cuts, stale, self._buckets)
+
+    def _empty_buckets(self, edges: Floats) -> Buckets:
+        return Buckets(edges, self._layout, self._coding.unit)
 
     def _bucket_bytes(self) -> int:
-        cells = sum([len(buckets.edges) for buckets in self._buckets.values()])
-        return cells * Buckets.bytes_per_cell(len(self._scales), self._coding.channels)
+        return sum([buckets.sums.nbytes for buckets in self._buckets.values()])
 
     def _bucket_limit(self) -> float:
         return np.inf if self._width is None else max_buckets(len(self._scales))
@@ -291,17 +269,3 @@ def measure_window(
         window.shape[1], bucket_width, circular, longest_window=len(window), budget_bytes=0
     )
     return state.measure(window, min_overlap)
-
-
-def _chunk_rows(series_count: int) -> int:
-    """Enough rows to outweigh a call for each reference, few enough for the processor's cache."""
-    return max(192, 24_000 // max(series_count, 1))
-
-
-def _groups(buckets: dict[int, Buckets], cell_bytes: int) -> list[list[int]]:
-    groups: dict[int, list[int]] = {}
-    total = 0
-    for reference, kept in buckets.items():
-        total += len(kept.edges) * cell_bytes
-        groups.setdefault(total // _PASSING_BYTES, []).append(reference)
-    return list(groups.values())

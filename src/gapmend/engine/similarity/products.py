@@ -5,7 +5,7 @@ import numpy as np
 from gapmend.engine.compiled import kernel
 from gapmend.engine.similarity.buckets import Totals
 from gapmend.engine.similarity.exact import comoment, pearson, product
-from gapmend.engine.similarity.terms import Words
+from gapmend.engine.similarity.layout import Words
 from gapmend.models.arrays import Bools, Floats, Ints
 
 
@@ -23,7 +23,7 @@ def add_products(products: Words, integers: Ints, signs: Ints, chosen: Bools, un
 
 def correlations(products: Words, totals: Totals, unit: float) -> Floats:
     pcc = np.full(totals.overlap.shape, np.nan)
-    _correlate(products, totals.overlap, totals.sums, totals.spread, unit, pcc)
+    _correlate(products, totals.overlap, totals.sums, totals.figures, unit, pcc)
     return pcc
 
 
@@ -49,7 +49,7 @@ def _add(products: Words, columns: Ints, signs: Ints, chosen: Bools, unit: float
 
 @kernel
 def _correlate(
-    products: Words, overlap: Ints, sums: Words, spread: Floats, unit: float, pcc: Floats
+    products: Words, overlap: Ints, sums: Words, figures: Floats, unit: float, pcc: Floats
 ) -> None:
     """With two channels, the size of the correlation of the directions as complex numbers."""
     count, channels = products.shape[0], products.shape[1]
@@ -60,8 +60,8 @@ def _correlate(
                 for j in range(channels):
                     part = comoment(
                         overlap[base, reference],
-                        sums[reference, i * count + base],
-                        sums[base, j * count + reference],
+                        sums[reference, i, base],
+                        sums[base, j, reference],
                         products[base, i, reference, j, 0],
                         products[base, i, reference, j, 1],
                         unit,
@@ -69,5 +69,5 @@ def _correlate(
                     real += part * (i == j)
                     imaginary += part * (i - j)
             together = real if channels == 1 else np.sqrt(real * real + imaginary * imaginary)
-            value = pearson(together, spread[reference, base], spread[base, reference])
+            value = pearson(together, figures[reference, 1, base], figures[base, 1, reference])
             pcc[base, reference] = pcc[reference, base] = value

@@ -26,7 +26,7 @@ class Tails:
     """Side 0 holds a series' `length` lowest readings, and side 1 the lowest of its negation.
 
     A tail is a few times longer than the 1% that is needed. It shortens as its readings expire,
-    and only when it has become too short is the series sorted again.
+    and only when it has become too short is the series read again.
     """
 
     def __init__(self, series_count: int) -> None:
@@ -66,17 +66,29 @@ class Tails:
 
     def _refill(self, window: Floats, coding: Coding) -> None:
         needed = len(window) // 100 + 1
-        if self._sorted.shape[2] < 3 * needed + 30:
-            room = 4 * needed + 60 - self._sorted.shape[2]
+        if self._sorted.shape[2] < 2 * needed + 30:
+            room = 3 * needed + 60 - self._sorted.shape[2]
             self._sorted = np.pad(self._sorted, [(0, 0), (0, 0), (0, room)])
         too_short = self._length.min(axis=0) <= (self._count - 1) // 100
         chosen = np.flatnonzero(too_short | (self._count == _UNKNOWN))
         for series, column in columns_of(window, chosen):
-            values = np.sort(coding.wrap(column[~np.isnan(column)]))
-            length = min(len(values), self._sorted.shape[2])
-            self._sorted[0, series, :length] = values[:length]
-            self._sorted[1, series, :length] = -values[::-1][:length]
-            self._length[:, series], self._count[series] = length, len(values)
+            values = coding.wrap(column[~np.isnan(column)])
+            self._count[series] = len(values)
+            for side, signed in enumerate((values, -values)):
+                tail = _lowest(signed, needed)[: self._sorted.shape[2]]
+                self._sorted[side, series, : len(tail)], self._length[side, series] = (
+                    tail,
+                    len(tail),
+                )
+
+
+def _lowest(values: Floats, needed: int) -> Floats:
+    """At least `needed` of the lowest values, sorted. A sample tells where the lowest 2.5% end."""
+    if len(values) > 2000:
+        sample = values[::50]
+        few = values[values <= np.partition(sample, len(sample) // 40)[len(sample) // 40]]
+        values = few if len(few) >= needed else values
+    return np.sort(values)
 
 
 @kernel
@@ -95,17 +107,23 @@ def _update(columns: Floats, signs: Ints, tails: Floats, lengths: Ints, counts: 
                 count += signs[tick]
                 if not (holds_all or (length > 0 and value <= tail[length - 1])):
                     continue
-                place = length
-                while place > 0 and tail[place - 1] > value:
-                    place -= 1
+                place, beyond = 0, length
+                while place < beyond:
+                    middle = (place + beyond) >> 1
+                    place, beyond = (
+                        (middle + 1, beyond) if tail[middle] <= value else (place, middle)
+                    )
                 if signs[tick] < 0:
-                    for later in range(max(place, 1), length):
-                        tail[later - 1] = tail[later]
+                    moved = tail[max(place - 1, 0) : length]
+                    for i in range(len(moved) - 1):
+                        moved[i] = moved[i + 1]
                     length = max(length - 1, 0)
                 elif place < len(tail):
                     length = min(length + 1, len(tail))
-                    for later in range(length - 1, place, -1):
-                        tail[later] = tail[later - 1]
-                    tail[place] = value
+                    moved = tail[place:length]
+                    # Unsigned indices need no check for being negative, so the loop vectorises.
+                    for i in range(len(moved) - 1, 0, -1):
+                        moved[np.uint64(i)] = moved[np.uint64(i - 1)]
+                    moved[0] = value
             lengths[side, series] = length
         counts[series] = count

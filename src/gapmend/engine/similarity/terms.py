@@ -2,19 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.similarity.exact import product, scale, to_integer
+from gapmend.engine.similarity.layout import Layout, Words
 from gapmend.models.arrays import Floats, Ints
 
-Counts = NDArray[np.int32]
-Words = NDArray[np.uint64]
-# The words kept for a series: the sum of its integers, and the two words of their squares.
-SUM, LOW, HIGH = 0, 1, 2
 FULL_CIRCLE = 360.0
 
 
@@ -59,22 +54,17 @@ class Coding:
         return integers
 
 
-@dataclass(frozen=True)
-class RunningTerms:
-    """Sums from the first row up to each row, so that any run of rows costs one subtraction."""
+def running_terms(rows: Floats, integers: Ints, signs: Ints, unit: float) -> Words:
+    """[tick + 1, word]: the sums up to each row, so that any run of rows costs one subtraction.
 
-    counts: Counts  # [tick + 1, series]
-    words: Words  # [tick + 1, word * channel * series]
-
-    @classmethod
-    def of(cls, rows: Floats, integers: Ints, signs: Ints, unit: float) -> Self:
-        """A row's sign is 1 if it enters the window and -1 if it leaves."""
-        flat = integers.reshape(len(rows), -1)
-        counts = np.empty((len(rows) + 1, rows.shape[1]), np.int32)
-        words = np.empty((len(rows) + 1, 3 * flat.shape[1]), np.uint64)
-        counts[0], words[0] = 0, 0
-        _run(np.require(rows, np.float64, "CW"), flat, signs, unit, counts, words)
-        return cls(counts, words)
+    A row's sign is 1 if it enters the window and -1 if it leaves.
+    """
+    layout = Layout(integers.shape[2], integers.shape[1])
+    running = layout.zeros(len(rows) + 1)
+    present = np.zeros((len(rows), layout.lanes + layout.lanes % 2), np.int32)
+    present[:, : layout.bases] = ~np.isnan(rows)
+    _run(integers, present.view(np.uint64), signs, unit, layout.lanes, running)
+    return running
 
 
 def columns_of(window: Floats, chosen: Ints) -> Iterator[tuple[int, Floats]]:
@@ -101,17 +91,20 @@ def _integers(channels: Floats, centre: Floats, gain: Floats, unit: float, out: 
 
 @kernel
 def _run(
-    rows: Floats, integers: Ints, signs: Ints, unit: float, counts: Counts, words: Words
+    integers: Ints, present: Words, signs: Ints, unit: float, lanes: int, running: Words
 ) -> None:
-    size = integers.shape[1]
-    for tick in range(len(rows)):
-        sign = signs[tick]
-        for series in range(rows.shape[1]):
-            counts[tick + 1, series] = counts[tick, series] + sign * (rows[tick, series] < np.inf)
-        sums, lows, highs = words[tick + 1], words[tick + 1, size:], words[tick + 1, 2 * size :]
-        for column in range(size):
-            x = integers[tick, column]
-            sums[column] = np.uint64(sign * x)
-            lows[column], highs[column] = product(sign * x, x, unit)
-        for word in range(3 * size):
-            sums[word] += words[tick, word]
+    _, channels, bases = integers.shape
+    for tick in range(len(signs)):
+        sign, row = signs[tick], running[tick + 1]
+        for channel in range(channels):
+            sums = row[3 * channel * lanes :]
+            lows, highs = sums[lanes:], sums[2 * lanes :]
+            for base in range(bases):
+                x = integers[tick, channel, base]
+                sums[base] = np.uint64(sign * x)
+                lows[base], highs[base] = product(sign * x, x, unit)
+        counts = row[3 * channels * lanes :]
+        for word in range(present.shape[1]):
+            counts[word] = np.uint64(sign) * present[tick, word]
+        for word in range(len(row)):
+            row[word] += running[tick, word]
