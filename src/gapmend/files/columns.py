@@ -14,6 +14,14 @@ from gapmend.models.limits import MAX_SERIES
 
 EMPTY, TEXT, FLAG, COUNTER = "empty", "text", "flags", "counters"
 IDENTIFIER, POSITION, TIME, NOT_ASKED = "station numbers", "positions", "times", "not asked for"
+CONSTANT, NOT_THE_VALUE = "constant", "not the value column"
+_CALENDAR = {
+    "year": (1700, 2200),
+    "month": (1, 12),
+    "day": (1, 31),
+    "hour": (0, 24),
+    "doy": (1, 366),
+}
 # Enough rows to show how stamps repeat; more would only cost time.
 _SAMPLE_ROWS = 50_000
 
@@ -59,7 +67,8 @@ def find_keys(
     labels = [name for name in names if name not in taken and _could_label(frame[name])]
     if quantity is None:
         named = [name for name in labels if vocabulary.is_quantity(name)]
-        quantity = next((name for name in named if not _all_numbers(frame[name])), None)
+        coded = any(map(vocabulary.is_value, set(names) - set(named)))
+        quantity = next((name for name in named if coded or not _all_numbers(frame[name])), None)
         labels = [name for name in labels if name != quantity]
     if series:
         return series, quantity
@@ -70,12 +79,16 @@ def find_keys(
         return 1 - pl.DataFrame({"key": codes, "time": wall_ms}).n_unique() / len(frame)
 
     stations = [name for name in labels if _names_stations(frame[name])]
+    if unexplained <= 0.1:  # then a number in a column called "gauge" may well be a reading
+        stations = [name for name in stations if _could_be_station(frame[name], wall_ms)]
     stations.sort(key=lambda name: vocabulary.plain(name) != "series")
     # One reading given twice is no sign of a long table, but many are.
-    allowed = repeats() / 10 if repeats() > 0.1 else 1
+    unexplained = repeats()
+    allowed = unexplained / 10 if unexplained > 0.1 else 1
     series = [min(stations, key=lambda name: repeats(name) > allowed)] if stations else []
     if repeats(*series) > allowed:
         others = [name for name in labels if name not in series and not vocabulary.is_flag(name)]
+        others = [name for name in others if not _is_time_of_day(frame[name])]
         others.sort(key=lambda name: (_all_numbers(frame[name]), frame[name].n_unique()))
         left = repeats(*series)
         for name in others:
@@ -86,7 +99,8 @@ def find_keys(
             if fits and repeats(*series, name) <= left / 10:
                 return [*series, name], quantity
     if not series and quantity is None:
-        series = [name for name in labels if _takes_turns(frame[name], wall_ms)][:1]
+        words = [name for name in labels if not _all_numbers(frame[name])]
+        series = [name for name in words if _takes_turns(frame[name], wall_ms)][:1]
     return series, quantity
 
 
@@ -106,6 +120,10 @@ def _all_numbers(column: pl.Series) -> bool:
         return True
     cells = spread(column).cast(pl.String).str.strip_chars()
     return bool(2 * cells.str.contains(r"^[-+]?[\d.,]*([eE][-+]?\d+)?$").sum() > len(cells))
+
+
+def _is_time_of_day(column: pl.Series) -> bool:
+    return bool(spread(column).cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").all())
 
 
 def _could_label(column: pl.Series) -> bool:
@@ -128,12 +146,17 @@ def _names_stations(column: pl.Series) -> bool:
     if not _all_numbers(column):
         return column.n_unique() < len(column) or len(column) < 10
     whole = spread(column).cast(pl.String).str.contains(r"^\s*\d+(\.0)?\s*$")
-    return bool(whole.mean() > 0.9) and column.n_unique() <= max(len(column) / 2, 1)  # type: ignore[operator]
+    return whole.sum() > 0.9 * len(whole) and column.n_unique() <= max(len(column) / 2, 1)
+
+
+def _could_be_station(column: pl.Series, wall_ms: Ints) -> bool:
+    in_blocks = column.rle().len() <= 2 * column.n_unique() <= max(len(column) / 2, 2)
+    return in_blocks or not _all_numbers(column) or _takes_turns(column, wall_ms)
 
 
 def _takes_turns(column: pl.Series, wall_ms: Ints) -> bool:
-    """Whether words tell apart series that each keep a rhythm, at stamps of their own."""
-    if _all_numbers(column) or not 1 < column.n_unique() <= len(column) / 4:
+    """Whether the cells tell apart series that each keep a rhythm, at stamps of their own."""
+    if not 1 < column.n_unique() <= len(column) / 4:
         return False
     codes, words = factorize(column)
     overall = np.quantile(np.diff(np.sort(wall_ms)), 0.25)
@@ -149,7 +172,9 @@ def why_unmeasured(values: pl.Series, names: list[str], before_time: bool) -> st
     sample = sample[np.isfinite(sample)]
     whole = bool((sample % 1 == 0).all())
     few = len(np.unique(sample)) <= 20
-    if vocabulary.is_coordinate(name):
+    # LAT and LON are stations, too.
+    is_paired = vocabulary.is_coordinate(name) and sum(map(vocabulary.is_coordinate, names)) > 1
+    if is_paired and len(sample) and np.ptp(sample) <= abs(sample[0]) / 1000:
         return POSITION
     if whole and few and (vocabulary.is_flag(name) or _marks_another(name, names)):
         return FLAG
@@ -157,11 +182,12 @@ def why_unmeasured(values: pl.Series, names: list[str], before_time: bool) -> st
         return None if values.is_finite().any() else EMPTY
     if whole and (vocabulary.is_counter(name) or before_time) and _counts_rows(values, name):
         return COUNTER
-    if whole and vocabulary.is_station(name) and (few or before_time):
+    if whole and (vocabulary.is_station(name) or vocabulary.is_identifier(name)) and before_time:
         return IDENTIFIER
     if whole and any(test(name) for test in vocabulary.TIME_PARTS.values()) and before_time:
         return TIME
-    if whole and vocabulary.plain(name) in ("year", "month", "day", "hour", "minute", "doy"):
+    lowest, highest = _CALENDAR.get(vocabulary.plain(name), (1, 0))
+    if whole and lowest <= sample.min() and sample.max() <= highest:
         return TIME
     if vocabulary.mentions_time(name) and sample.min() > 1e8:
         return TIME
@@ -180,4 +206,5 @@ def _counts_rows(values: pl.Series, name: str) -> bool:
     if values.null_count() or len(values) < (2 if vocabulary.is_counter(name) else 10):
         return False
     steps = np.diff(values.head(_SAMPLE_ROWS).to_numpy())
-    return bool((np.abs(steps) == 1).mean() > 0.7 and abs(np.sign(steps).mean()) > 0.7)
+    varied = values.head(_SAMPLE_ROWS).n_unique() >= min(len(values) / 2, 30)
+    return varied and max((steps == 1).mean(), (steps == -1).mean()) > 0.7

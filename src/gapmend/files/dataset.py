@@ -1,12 +1,14 @@
 """What was read: the networks, and enough about the user's table to give it back."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 import polars as pl
 
 from gapmend.engine.table import Table
 from gapmend.files import columns as roles
+from gapmend.files import vocabulary
 from gapmend.files.networks import Lane, Networks, Placement
 from gapmend.files.options import ReadOptions
 from gapmend.files.parts import Part
@@ -76,7 +78,8 @@ def _shape(stack: Stack, networks: Networks) -> Shape:
         dtypes,
         others.drop(_ROW),
         [*first.series, *filter(None, [first.quantity])],
-        [name for name, why in networks.left_out.items() if why in (roles.FLAG, roles.TIME)],
+        list(filter(vocabulary.is_flag, dropwhile(lambda name: name not in measured, names)))
+        + [name for name, why in networks.left_out.items() if why == roles.FLAG],
         first.source_rows,
         stack.time_ms,
         stack.group.astype(np.min_scalar_type(len(stack.groups))),

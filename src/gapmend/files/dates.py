@@ -24,7 +24,7 @@ _WORDED = (
 )
 _CLOCK = (
     r"(?i)(\d{1,2}?)(?:[:.h時]?(\d\d)(?:[:.分]?(\d\d(?:[.,]\d+)?))?|[h時])?分?"
-    r"\s*(?:([ap])\.? ?m\.?)?\s*([a-z(+-].*)?"
+    r"\s*(?:([ap])(?:\.? ?m)?\b\.?)?\s*([a-z(+-].*)?"
 )
 _STAMP = re.compile(
     rf"(?:\d\d?:[\d:]+ )?(?:(?:{_WORD},? )?{_NUMERIC}|{_WORDED})"
@@ -33,7 +33,7 @@ _STAMP = re.compile(
 )
 _SPLIT = rf"^(?:{_WORD},? )?({_NUMERIC}|{_COMPACT}|{_MONTH}$)[\sT_:,-]*(.*)$"
 _CLOCK_INSIDE = (
-    r"[T:]?(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[AaPp]\.?[Mm]\b\.?)?"
+    r"(?:^|[ T:,])(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[AaPp]\.?[Mm]\b\.?)?"
     r"\s*(?:(?:Z|UTC|GMT|[A-Z]{1,3}[TZ])\b)?(?:[-+]\d\d?:?(?:\d\d)?)?)"
 )
 _ORDERS = {"day": (2, 1, 0), "month": (2, 0, 1), "year": (0, 1, 2)}  # where year, month, day stand
@@ -75,11 +75,22 @@ def read_clocks(text: pl.Series) -> Parsed:
     if all(re.fullmatch(r"0?\.\d+|0|", spelling) for spelling in spellings):  # fractions of a day
         clocks = [(round(float(s) * 86_400) * 1000 if s else None, None) for s in spellings]
         return _per_row(clocks, codes)
+    spellings = _without_period_ends(spellings)
     # In a column that runs 0, 30, 100, 130, the 30 is half past midnight.
     digits = [spelling for spelling in spellings if spelling.isdecimal()]
     highest = max(map(int, digits), default=0)
     width = 6 if highest > 2400 else 4 if highest > 24 and len(digits) > len(spellings) / 2 else 0
     return _per_row([_read_clock(s.zfill(width) if s.isdecimal() else s) for s in spellings], codes)
+
+
+def _without_period_ends(clocks: list[str]) -> list[str]:
+    """08:00-09:00 is a period if its neighbours are as long, and otherwise a time and an offset."""
+    periods = [re.fullmatch(r"((\d\d?):\d\d) ?- ?(\d\d?):\d\d", clock) for clock in clocks]
+    found = [period for period in periods if period]
+    hours = {(int(period[3]) - int(period[2])) % 24 for period in found}
+    if len(hours) > 2 or len({period[3] for period in found}) <= len(hours):
+        return clocks
+    return [period[1] if period else clock for period, clock in zip(periods, clocks, strict=True)]
 
 
 def _per_row(clocks: Sequence[tuple[int | None, int | None]], codes: np.ndarray) -> Parsed:
@@ -181,6 +192,7 @@ def _read_worded(spellings: list[str]) -> dict[str, int | None]:
     settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
     parser = DateDataParser(try_previous_locales=True, settings=settings)
     for text in spellings:
-        found = parser.get_date_data(text).date_obj
+        spaced = re.sub(r"(?<=\d)(?=[^\W\d]{3})|(?<=[^\W\d])(?=\d)", " ", text)
+        found = parser.get_date_data(spaced).date_obj
         days[text] = found and found.toordinal() - _EPOCH_DAY
     return days

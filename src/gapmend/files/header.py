@@ -27,61 +27,92 @@ class Header:
     notes: tuple[str, ...]
 
 
+class _DataPattern:
+    """What a row of data looks like, learnt from some of them."""
+
+    def __init__(self, body: list[list[str]]) -> None:
+        self._stamps = Counter(j for row in body for j, cell in enumerate(row) if is_stamp(cell))
+        numbers = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
+        most_stamps = max(self._stamps.values(), default=0)
+        self._is_dated = 2 * most_stamps >= max(numbers.values(), default=1)
+        counts = self._stamps if self._is_dated else numbers
+        self.anchor = min(counts, key=lambda j: (-counts[j], j), default=0)
+        data = list(filter(self.fits, body))
+        used = Counter(j for row in data for j, cell in enumerate(row) if cell)
+        self.filled = {j for j in used if used[j] > len(data) / 4}
+        self.length = max(map(len, data), default=0)
+
+    def fits(self, row: list[str]) -> bool:
+        if len(row) <= self.anchor or row[0].startswith("# "):
+            return False
+        cell, others = row[self.anchor], row[: self.anchor] + row[self.anchor + 1 :]
+        if not self._is_dated:
+            readable = sum(is_number(other) or is_missing_word(other) for other in others)
+            return is_number(cell) and 2 * readable >= len(others)
+        # "Start,2024-01-01" above the table is no reading.
+        titled = self.anchor and mentions_time(row[0]) and not any(map(is_number, others))
+        return is_stamp(cell) and not titled
+
+    def is_typical(self, row: list[str]) -> bool:
+        """A table of periods above the data has dates in other places, too."""
+        others = (cell for j, cell in enumerate(row) if j in self.filled and j not in self._stamps)
+        return self.fits(row) and not any(is_stamp(cell) and not cell.isdigit() for cell in others)
+
+    def is_named_by(self, row: list[str]) -> bool:
+        named = sum(map(bool, row))
+        return not self.fits(row) and (
+            named >= 0.6 * len(self.filled) or (named == len(self.filled) - 1 and not row[0])
+        )
+
+    def fitness(self, row: list[str]) -> tuple[int, ...]:
+        """As a header. Of two rows, the one that is better in an earlier respect wins."""
+        cells = [cell for cell in row if cell]
+        return (
+            2 * sum(map(is_unit, cells)) < len(cells),
+            not any(is_stamp(cell) and not cell.isdigit() for cell in cells),
+            len(row) > self.anchor and mentions_time(row[self.anchor]),
+            any(map(mentions_time, cells)),
+            len(cells) <= self.length,
+            not re.match("#.", row[0]),
+            not any(is_number(cell) and not cell.isdigit() for cell in cells),
+            len(set(cells)),
+        )
+
+
 def find_header(label: str, sample: Sequence[Row], line: int | None) -> Header:
     """`sample` holds the first rows that are not blank. `line` is the header's, if it is known."""
     if not sample:
         raise NoTableError(f"{label} is empty")
     rows = [cells for _, cells in sample]
-    is_data, filled = _data_pattern(rows[-50:])
+    data = _DataPattern(rows[-30:])
     if line is None:
-        start = _first_run(rows, is_data)
-        above = [i for i in range(start) if not is_data(rows[i]) and _covers(rows[i], filled)]
-        chosen = max(above, key=lambda i: (*_fitness(rows[i]), i), default=-1)
-        if chosen < 0 and start and not rows[start - 1][0].startswith("#"):
-            chosen = start - 1 if sum(map(bool, rows[start - 1])) > 1 else -1
+        start = _first_run(rows, data.is_typical)
+        above = [i for i in range(start) if data.is_named_by(rows[i])]
+        chosen = max(above, key=lambda i: (data.fitness(rows[i]), i), default=-1)
+        if chosen < 0 < start and sum(map(bool, rows[start - 1])) > 1:
+            is_title = data.fits(rows[start - 1]) or rows[start - 1][0].startswith("#")
+            chosen = -1 if is_title else start - 1
     else:
         chosen = next((i for i, (number, _) in enumerate(sample) if number == line), -1)
         if line and chosen < 0:
             raise GapmendError(f"{label}, line {line} holds no names; check --header-line")
     following = range(chosen + 1, len(rows))
-    first = next((i for i in following if is_data(rows[i]) or _is_damaged_data(rows[i])), None)
+    first = next((i for i in following if data.fits(rows[i]) or _is_damaged(rows[i])), None)
     if first is None:
         raise NoTableError(f"{label} has no rows of data")
 
-    width = max(filled, default=0) + 1
-    written = _aligned(rows[chosen], rows[first], width) if chosen >= 0 else [""] * width
-    below = rows[chosen + 1 : first] if chosen >= 0 else []
-    names, notes = _distinct_names(
-        written, [*below[:1], *rows[max(chosen - 1, 0) : max(chosen, 0)]]
-    )
-    if chosen < 0 and line is None:
-        notes.append(f"{label} has no header, so its columns are numbered; see --header-line")
+    if chosen < 0:
+        note = f"{label} has no header, so its columns are numbered; see --header-line"
+        names, _ = _distinct_names([""] * max(data.length, len(rows[first])), [])
+        return Header(names, {}, sample[first][0], (note,) if line is None else ())
+    below = rows[chosen + 1 : first]
+    written = _aligned(rows[chosen], rows[first], data)
+    if not written[0]:
+        written[0] = next((row[0] for row in below if mentions_time(row[0])), "")
+    names, notes = _distinct_names(written, [*below[:1], *rows[max(chosen - 1, 0) : chosen]])
     stacked = zip_longest(*below, fillvalue="")
     units = {name: " ".join(cells) for name, cells in zip(names, stacked, strict=False)}
     return Header(names, units, sample[first][0], tuple(notes))
-
-
-def _data_pattern(body: list[list[str]]) -> tuple[Callable[[list[str]], bool], set[int]]:
-    """A test for rows of data, and the columns that they fill, both learnt from the last rows."""
-    stamps = Counter(j for row in body for j, cell in enumerate(row) if is_stamp(cell))
-    numbers = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
-    by_stamp = bool(stamps) and 2 * max(stamps.values()) >= max(numbers.values(), default=0)
-    counts, fits = (stamps, is_stamp) if by_stamp else (numbers, is_number)
-    anchor = min(counts, key=lambda j: (-counts[j], j), default=0)
-
-    def is_data(row: list[str]) -> bool:
-        if len(row) <= anchor or not fits(row[anchor]) or row[0].startswith("# "):
-            return False
-        others = row[:anchor] + row[anchor + 1 :]
-        if not by_stamp:
-            return (
-                sum(is_number(cell) or is_missing_word(cell) for cell in others) >= len(others) / 2
-            )
-        # "Start,2024-01-01" above the table is no reading.
-        return anchor == 0 or any(map(is_number, others)) or not mentions_time(row[0])
-
-    used = Counter(j for row in body if is_data(row) for j, cell in enumerate(row) if cell)
-    return is_data, {j for j in used if used[j] > used[anchor] / 4}
 
 
 def _first_run(rows: list[list[str]], is_data: Callable[[list[str]], bool]) -> int:
@@ -95,34 +126,21 @@ def _first_run(rows: list[list[str]], is_data: Callable[[list[str]], bool]) -> i
     return found[-1] if found else len(rows)
 
 
-def _covers(row: list[str], filled: set[int]) -> bool:
-    named = sum(bool(cell) for cell in row)
-    return named >= 0.6 * len(filled) or (named == len(filled) - 1 and not row[0])
-
-
-def _fitness(row: list[str]) -> tuple[bool, bool, bool, int]:
-    cells = [cell for cell in row if cell]
-    return (
-        2 * sum(map(is_unit, cells)) < len(cells),
-        not any(is_stamp(cell) and not cell.isdigit() for cell in cells),
-        any(map(mentions_time, cells)),
-        len(set(cells)),
-    )
-
-
-def _is_damaged_data(row: list[str]) -> bool:
-    """Its stamp is spoilt. It has to be reported, not taken for a row of units."""
+def _is_damaged(row: list[str]) -> bool:
+    """Data with a spoilt stamp, which has to be reported rather than taken for a row of units."""
     return any(map(is_number, row)) and any(re.match(r"\d+[-/.]\w+[-/.]\w", cell) for cell in row)
 
 
-def _aligned(written: list[str], data: list[str], width: int) -> list[str]:
+def _aligned(written: list[str], first: list[str], data: _DataPattern) -> list[str]:
+    """The names, each above its column."""
     names = [re.sub(r"^#+\s*(?=\S)", "", written[0]), *written[1:]]
-    if names[0] == "#" and len(names) > len(data):
-        del names[0]
-    if len(names) == width - 1 and len(data) > 1:
-        if is_stamp(data[0]) and re.fullmatch(r"\d\d?:[\d:.]+", data[1]):
-            names.insert(1, "time of day")
-        elif not is_stamp(data[0]) or not mentions_time(names[0]):
+    surplus = len(names) - data.length
+    if surplus > 0 and names[surplus - 1] in ("#", "=", ":"):
+        return names[surplus:]
+    if len(names) == max(data.filled, default=0) == len(first) - 1:
+        if is_stamp(first[0]) and re.fullmatch(r"\d\d?:[\d:.]+", first[1]):
+            names.insert(1, "clock")
+        elif not is_stamp(first[0]) or not mentions_time(names[0]):
             names.insert(0, "")  # R writes no name above its row names
     return names
 
@@ -139,8 +157,7 @@ def _distinct_names(written: list[str], beside: list[list[str]]) -> tuple[list[s
             joined = [f"{name} {more}".strip() for name, more in zip(names, extra, strict=True)]
             if len(set(joined)) > len(set(names)):
                 names = [j if n in repeated else n for n, j in zip(names, joined, strict=True)]
-        elif not names[0] and mentions_time(extra[0]):
-            names[0] = extra[0]
+
     distinct: dict[str, None] = {}
     renamed = []
     for position, name in enumerate(names, 1):

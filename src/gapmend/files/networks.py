@@ -93,7 +93,8 @@ class Networks:
             raise GapmendError("--ignore leaves no quantity to read")
         is_long = bool(stack.parts[0].series)
         columns = [c for c in stack.measured if options.values or not self._is_site_fact(c)]
-        self.left_out |= {c: roles.POSITION for c in stack.measured if c not in columns}
+        columns = columns or stack.measured
+        self.left_out |= {c: roles.CONSTANT for c in stack.measured if c not in columns}
         plan = {}
         for quantity in quantities:
             groups = [g for g, key in enumerate(stack.groups) if key[1] == quantity]
@@ -113,13 +114,21 @@ class Networks:
         return plan
 
     def _is_site_fact(self, column: str) -> bool:
+        """Whether the column only describes each station, as its height or its number does."""
         stack = self._stack
-        if not (stack.parts[0].series and stack.measured[1:] and vocabulary.is_site_fact(column)):
+        if not (stack.parts[0].series and stack.measured[1:]):
             return False
+        hints = vocabulary.is_site_fact, vocabulary.is_identifier, vocabulary.is_coordinate
+        named = any(hint(column) for hint in hints)
         values, group = stack.values(column), stack.group[stack.rows(stack.holders(column))]
         last = np.zeros(len(stack.groups))
         last[group] = values
-        return bool((last[group] == values).all())
+        telling = (
+            len(values) > 20 * len(last)
+            and len(set(last)) == len(last) > 1
+            and (last % 1 == 0).all()
+        )
+        return bool((named or telling) and (last[group] == values).all())
 
     def _by_quantity(self, columns: list[str]) -> dict[str, list[str]]:
         """A wide table is one network, unless its names or units speak of several quantities."""
@@ -195,7 +204,7 @@ class Networks:
                 f"{stack.parts[0].sheet.label}: no series has two different stamps, so the step "
                 "cannot be told; check --time, or set `step`"
             )
-        first, last = timeline.grid.tick(first_ms), timeline.grid.tick(last_ms)
+        first, last = timeline.grid.ticks(np.array([first_ms, last_ms])).tolist()
         lane = self._lanes[quantity, step_ms] = Lane(quantity, timeline, first, last - first + 1)
         return lane
 

@@ -12,7 +12,8 @@ from gapmend.models.errors import GapmendError
 
 _MISSING = (
     r"[-–—.,/\\*?_ ]*|[-+]?(nan|inf|infinity)|n[./]?[acdv]\.?|nat|<na>|\(?null\)?|none|nil"  # noqa: RUF001
-    r"|\\n|m{1,2}|mq|miss(ing)?|no ?data|err(or)?|k\.? ?a\.?|s/d|#[a-z/0-9]+[!?]?"
+    r"|\\n|m{1,2}|mq|miss(ing)?|no ?data|unavailable|unknown"
+    r"|err(or)?|k\.? ?a\.?|s/d|#[a-z/0-9]+[!?]?"
 )
 _UNIT = r"\s*(?:[°º℃%µμ][^\d]*|\s[^\W\d_][^\d]*)[23]?$"
 _NUMBER = re.compile(r"[-+−(]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?[-)]?")  # noqa: RUF001

@@ -65,7 +65,9 @@ def understand(sheet: Sheet, options: ReadOptions, date_order: str | None = None
     if not (style.states_zone or options.timezone):
         warnings += _zone_hint(sheet, time_columns)
     names = [name for name in names if name not in keys]
-    numbers, left_out = _measurements(sheet, names, time_columns[0], quantity, options, warnings)
+    numbers, left_out = _measurements(
+        sheet, names, time_columns[0], bool(keys), quantity, options, warnings
+    )
     return Part(
         sheet,
         None if usable.all() else np.flatnonzero(usable),
@@ -213,6 +215,7 @@ def _measurements(
     sheet: Sheet,
     names: list[str],
     time: TimeColumn,
+    is_long: bool,
     quantity: str | None,
     options: ReadOptions,
     warnings: list[str],
@@ -222,9 +225,10 @@ def _measurements(
     # With a column of quantities, --value may name those instead.
     if options.values and (asked or quantity is None):
         ignored += [name for name in names if name not in asked]
-    elif quantity and (values := list(filter(vocabulary.is_value, names))):
-        ignored += [name for name in names if name not in values]
     left_out = dict.fromkeys(ignored, roles.NOT_ASKED)
+    values = [name for name in names if vocabulary.is_value(name) and sheet.frame[name].count()]
+    if values and is_long and not asked:
+        left_out = {name: roles.NOT_THE_VALUE for name in names if name not in values} | left_out
     candidates = [name for name in names if name not in left_out]
     marks = decimal_marks(sheet, candidates, options)
     everything = sheet.frame.columns

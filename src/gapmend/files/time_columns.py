@@ -16,6 +16,7 @@ from gapmend.models.errors import GapmendError
 from gapmend.models.times import DAY_MS, EPOCH_SECONDS_BELOW, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?"
+_CLOCK = r"\d\d?[:h]\d\d.*"
 _PART_MS = {"hour": HOUR_MS, "minute": MINUTE_MS, "second": SECOND_MS}
 # Spreadsheets count days from 1899-12-30. These are the years 1941 to 2064.
 _SERIAL_DAYS, _SERIAL_1970 = (15_000, 60_000), 25_569
@@ -31,7 +32,7 @@ class TimeColumn:
     role: str  # "stamp", "epoch", "date", "clock", or one of vocabulary.TIME_PARTS
     dtype: pl.DataType
     iso_format: str | None = None  # of the user's own text, without the zone
-    unit_ms: float = 1  # of an epoch
+    unit_ms: float = 1  # of an epoch, or of a clock that shows whole hours
 
 
 def find_time_columns(sheet: Sheet, options: ReadOptions) -> list[TimeColumn]:
@@ -81,7 +82,8 @@ def _stamp_column(sheet: Sheet, names: list[str], options: ReadOptions) -> str |
             continue
         distinct = len(set(cells))
         if named or not cells[0].isdigit() or (distinct > 1 and not vocabulary.is_station(name)):
-            fitness[name] = distinct > 1, vocabulary.is_time(name), distinct.bit_length()
+            is_date = not all(re.fullmatch(r"[0-2]?\d\.[0-5]\d\.00", cell) for cell in cells)
+            fitness[name] = is_date, distinct > 1, vocabulary.is_time(name), distinct.bit_length()
     return max(fitness, key=fitness.__getitem__, default=None)
 
 
@@ -90,6 +92,7 @@ def _part_columns(frame: pl.DataFrame, names: list[str], options: ReadOptions) -
     found: dict[str, str] = {}
     for role, is_named in vocabulary.TIME_PARTS.items():
         free = [name for name in names if name not in found.values() and is_named(name)]
+        free = [name for name in free if _could_be_part(_texts(frame[name]), role)]
         if role in ("minute", "second"):  # "min" and "mm" mean other things elsewhere
             before = found.get("hour" if role == "minute" else "minute", "")
             free = [name for name in free if (before, name) in pairwise(names)]
@@ -107,6 +110,13 @@ def _part_columns(frame: pl.DataFrame, names: list[str], options: ReadOptions) -
     return [TimeColumn(name, role, frame.schema[name]) for role, name in found.items()]
 
 
+def _could_be_part(cells: list[str], role: str) -> bool:
+    if role != "hour" or not cells:
+        return 2 * sum(cell.isdigit() and len(cell) <= 4 for cell in cells) > len(cells)
+    clocks = pl.Series([cell for cell in cells if cell[0].isdigit()], dtype=pl.String)
+    return len(clocks) > 0 and read_clocks(clocks).wall_ms.count() > 0.9 * len(clocks)
+
+
 def _epoch_column(frame: pl.DataFrame) -> str | None:
     named = [name for name in frame.columns if vocabulary.is_time(name)]
     for name in [*named, *filter(vocabulary.mentions_time, frame.columns), frame.columns[0]]:
@@ -122,14 +132,17 @@ def _clock_columns(frame: pl.DataFrame, main: str) -> list[str]:
     if any(re.search(r"[1-9]\d?:\d\d|:[1-9]|^\d{10}", cell) for cell in _texts(frame[main])):
         return []
     names, at = frame.columns, frame.columns.index(main)
+    dates_repeat = frame[main].head(100_000).drop_nulls().is_duplicated().any()
     for position in sorted(range(len(names)), key=lambda j: (abs(j - at), j < at))[1:]:
         name = names[position]
         named = vocabulary.is_clock(name)
         if not named and (abs(position - at) > 1 or vocabulary.is_moment_of_event(name)):
             continue
         cells = _texts(frame[name])
-        shape = r"(?i)\d\d?[:h]\d\d.*" + (r"|[\d.]+ ?([a-z]{1,4})?" if named else "")
-        if 2 * sum(bool(re.fullmatch(shape, cell)) for cell in cells) > len(cells):
+        spelled = 2 * sum(bool(re.fullmatch(_CLOCK, cell)) for cell in cells) > len(cells)
+        # A bare number is only the hour if dates repeat: HR is also a humidity.
+        counted = (named or "0100" in cells) and abs(position - at) <= 2 and dates_repeat
+        if spelled or (counted and _could_be_part(cells, "hour")):
             following = names[position + 1 : position + 2]
             whole_hours = all(cell.isdigit() and len(cell) < 3 for cell in cells)
             return [name, *filter(vocabulary.TIME_PARTS["minute"], following * whole_hours)]
@@ -166,6 +179,8 @@ def read_time(
     if "clock" in cells:
         clocks = read_clocks(_as_text(cells["clock"]).fill_null(""))
         wall_ms, offset_ms = wall_ms + clocks.wall_ms, clocks.offset_ms
+        if all(re.fullmatch(r"\d\d?", cell) for cell in _texts(cells["clock"])):
+            columns = [replace(c, unit_ms=HOUR_MS) if c.role == "clock" else c for c in columns]
     return Parsed(wall_ms, offset_ms, parsed.order), [first, *columns[1:]]
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from gapmend.files.time_columns import TimeColumn
 from gapmend.files.zones import Zone
 from gapmend.models.arrays import Ints
-from gapmend.models.times import DAY_MS, MINUTE_MS, SECOND_MS
+from gapmend.models.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _PARTS = {"day of year": "ordinal_day"}
 
@@ -39,14 +39,14 @@ class TimeStyle:
         wall = pl.Series(wall_ms).cast(pl.Datetime("ms"))
         if column.role not in ("stamp", "date", "clock"):
             part: pl.Series = getattr(wall.dt, _PARTS.get(column.role, column.role))()
-            return part.cast(pl.Int64)
+            return part.cast(column.dtype if self.typed else pl.Int64)
         as_text |= self.typed and column.dtype == pl.String
         if column.role == "date":
             dates = wall.dt.date()
             return dates.cast(pl.String) if as_text else dates.cast(_own(column, pl.Date()))
         if column.role == "clock":
-            if self.typed and column.dtype.is_numeric() and not (wall_ms % (60 * MINUTE_MS)).any():
-                return wall.dt.hour().cast(column.dtype)
+            if column.unit_ms == HOUR_MS and not (wall_ms % HOUR_MS).any():
+                return wall.dt.hour().cast(column.dtype if self.typed else pl.Int64)
             if column.dtype == pl.Time and not as_text:
                 return wall.dt.time()
             return wall.dt.to_string("%H:%M:%S%.f") + self._offsets(wall_ms - time_ms, column)

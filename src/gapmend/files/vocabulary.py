@@ -38,8 +38,20 @@ _STAMP = (
 )
 mentions_time = _words(f"{_DATE}|{_HOUR}|{_TIME}|{_STAMP}|year|yyyy|yy")
 is_time = _names(f"(({_DATE}) )?({_DATE}|{_TIME}|{_STAMP}){_ZONE}")
-is_clock = _names(f"(local |utc )?({_HOUR}|{_TIME}){_ZONE}")
-is_moment_of_event = _words(r"of|max\w*|min\w*|peak|gust|sun\w*|duration|dauer")
+
+is_moment_of_event = _words(
+    r"of|max\w*|min\w*|peak|gust|sun\w*|duration|dauer"
+    r"|(?<=\d )(hr|hour)|rain|precip\w*|avg|mean|sum|total"
+)
+_begins_with_clock = _names(rf"(\w+ )?({_HOUR}|{_TIME})( .*)?")
+
+
+def is_clock(name: str) -> bool:
+    return plain(name) == "time of day" or (
+        _begins_with_clock(name) and not is_moment_of_event(name)
+    )
+
+
 TIME_PARTS = {
     "year": _names("year|yyyy|yy|yr|jahr|annee|an|ano|anno|jaar|ar|rok|vuosi|年"),
     "month": _names("month|mm|mo|mon|monat|mois|mes|mese|maand|miesiac|kk|kuukausi|月"),
@@ -64,7 +76,9 @@ is_quantity = _names(
     "|field|data ?type|pollutant|polluant|component|komponente|messgrosse|species)"
     f"( ({_NUMBER}))?"
 )
-is_value = _names("value|val|wert|messwert|valeur|valor|valore|waarde|reading|result")
+is_value = _names(
+    "value|val|wert|messwert|valeur|valor|valore|waarde|reading|result|(sample )?measurement"
+)
 is_flag = _words(
     r"\w*flags?|qc|qa|qf|qn|qual|quality|qualifiers?|qualitat\w*|qualite|status|validity|validated"
     r"|verification|cd|code|attributes|ind|q(?= \w)"
@@ -73,6 +87,7 @@ is_counter = _names(
     r"|record( ?(no|nr|num|number|id))?|rec|rec ?(no|nr|num)|rn|row( id| number)?|index|idx|n|no|nr"
     r"|id|seq|sequence|count|counter|scan|sample|line|entry id|unnamed \d+|column \d+|object ?id"
 )
+is_identifier = _names(rf"(.* )?({_NUMBER})( .*)?|\w+id|kod .*")
 is_coordinate = _names(
     r"(station |geo )?(lat|latitude|lon|lng|long|longitude|easting|northing)( deg\w*| dd| [ne])?"
 )
