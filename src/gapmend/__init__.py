@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gapmend.api.filling import fill
-    from gapmend.api.ranking import cms, pcc, rank
+    from gapmend.api.ranking import cms, pcc, rank, rolling_pcc
     from gapmend.engine.network import Network
     from gapmend.models.errors import GapmendError
 
-__all__ = ["GapmendError", "Network", "cms", "fill", "pcc", "rank"]
+__all__ = ["GapmendError", "Network", "cms", "fill", "pcc", "rank", "rolling_pcc"]
 
 # Loaded on first use, so that `gapmend --help` does not wait for NumPy and Numba.
 _HOMES = {
@@ -19,6 +19,7 @@ _HOMES = {
     "fill": "gapmend.api.filling",
     "pcc": "gapmend.api.ranking",
     "rank": "gapmend.api.ranking",
+    "rolling_pcc": "gapmend.api.ranking",
 }
 
 

@@ -59,6 +59,14 @@ def ranked_pairs(
     return np.repeat(np.arange(len(best)), lengths), best[ranked], spans
 
 
+def places(similarities: Similarities, by: Measure, names: Sequence[str]) -> Floats:
+    """[base, reference]: the reference's rank from 1, or NaN if it has none."""
+    base, reference, _ = ranked_pairs(similarities, by, len(names), names)
+    found = np.full(similarities.pcc.shape, np.nan)
+    found[base, reference] = np.arange(len(base)) - np.searchsorted(base, base) + 1
+    return found
+
+
 @kernel
 def _select_nearest(distance: Floats, tie_order: Ints, best: Ints, nearest: Floats) -> None:
     last = len(nearest) - 1

@@ -24,9 +24,9 @@ class Similarities:
         """One line for the user if references are crowded."""
         if not len(self.crowded):
             return None
-        first = self.crowded[0]
+        one = self.crowded[-1]
         return (
-            f"bucket_width {self.bucket_width[first]:g} cuts {names[first]!r} into more than "
+            f"bucket_width {self.bucket_width[one]:g} cuts {names[one]!r} into more than "
             f"{max_buckets(len(names)):,} buckets, too many for CMS; set a wider one, or none"
         )
 

@@ -21,7 +21,7 @@ from gapmend.models.arrays import Floats
 
 # Ticks go through in blocks, so that all but the running total vectorises. A block holds each of
 # these sums for each of its ticks; a sum of products is followed by its high word.
-_BLOCK = 64
+_BLOCK = 128
 _COUNT, _X, _Y, _XX, _YY, _XY, _END = (_BLOCK * place for place in (0, 1, 2, 3, 5, 7, 9))
 
 

@@ -1,0 +1,3 @@
+"""Pictures, drawn with matplotlib."""
+
+ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
