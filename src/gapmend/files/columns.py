@@ -79,24 +79,21 @@ def find_keys(
         return 1 - pl.DataFrame({"key": codes, "time": wall_ms}).n_unique() / len(frame)
 
     stations = [name for name in labels if _names_stations(frame[name])]
-    if unexplained <= 0.1:  # then a number in a column called "gauge" may well be a reading
-        stations = [name for name in stations if _could_be_station(frame[name], wall_ms)]
     stations.sort(key=lambda name: vocabulary.plain(name) != "series")
-    # One reading given twice is no sign of a long table, but many are.
-    unexplained = repeats()
-    allowed = unexplained / 10 if unexplained > 0.1 else 1
-    series = [min(stations, key=lambda name: repeats(name) > allowed)] if stations else []
-    if repeats(*series) > allowed:
+    repeated = repeats()
+    # A few readings given twice are no sign of a long table, but many are.
+    if repeated <= 0.1:
+        series = [name for name in stations if _could_be_station(frame[name], wall_ms)][:1]
+    elif stations:
+        series = [min(stations, key=lambda name: repeats(name) > repeated / 10)]
+    if repeated > 0.1 and (left := repeats(*series)) > repeated / 10:
         others = [name for name in labels if name not in series and not vocabulary.is_flag(name)]
         others = [name for name in others if not _is_time_of_day(frame[name])]
         others.sort(key=lambda name: (_all_numbers(frame[name]), frame[name].n_unique()))
-        left = repeats(*series)
         for name in others:
             # A measurement tells rows apart too, but does not come back stamp after stamp.
-            fits = frame[name].n_unique() <= 3 / max(1 - repeats(), 1e-9) or not _all_numbers(
-                frame[name]
-            )
-            if fits and repeats(*series, name) <= left / 10:
+            recurs = left > 0.4 and frame[name].n_unique() * (1 - repeated) <= 3
+            if (recurs or not _all_numbers(frame[name])) and repeats(*series, name) <= left / 10:
                 return [*series, name], quantity
     if not series and quantity is None:
         words = [name for name in labels if not _all_numbers(frame[name])]
