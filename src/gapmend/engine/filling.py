@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from gapmend.engine.cadence import due_cells
 from gapmend.engine.cleaning import clean_table
+from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Withheld
 from gapmend.engine.recovery.recovery import Recovery
 from gapmend.engine.similarity.pairs import measure_window
@@ -35,14 +36,15 @@ def fill_table(
     progress = progress or (lambda share: None)
     table = clean_table(table, settings)
     observed, step_ms = np.require(table.values, np.float64, ["C", "W"]), table.grid.step_ms
-    missing = (np.isnan(observed) & due_cells(observed)).T
+    reported = np.ascontiguousarray(~np.isnan(observed).T)
+    missing = np.ascontiguousarray(due_cells(observed).T & ~reported)
     frame = Frame(np.empty_like(observed), table.first_tick, step_ms)
     recovery = Recovery(settings, step_ms, len(table.names))
     recovery.rescreen(frame, observed, depth=len(observed))
-    empty = np.isnan(observed).all(axis=0)
+    empty = ~reported.any(axis=1)
     warnings = _warnings(table.names, empty, recovery.stuck_readings(frame, observed))
-    gaps, verdicts = _gaps(missing, ~np.isnan(observed).T, settings, step_ms)
-    del observed
+    gaps, verdicts = _gaps(missing, reported, settings, step_ms)
+    del observed, reported
 
     def rank() -> Similarities:
         circular = settings.kind == "direction"
@@ -74,25 +76,38 @@ def _gaps(
 
     Both masks are [series, tick].
     """
-    found = [np.zeros((4, 0), np.int64)]
-    for series in np.flatnonzero(missing.any(axis=1)):
-        rows, readings = np.flatnonzero(missing[series]), np.flatnonzero(reported[series])
-        following = readings.searchsorted(rows)
-        firsts = np.flatnonzero(np.diff(following, prepend=-1))
-        start, stop = rows[firsts], rows[np.append(firsts[1:], len(rows)) - 1] + 1
-        following, verdict = following[firsts], np.full(len(firsts), Withheld.NO_READINGS)
-        if len(readings):
-            # The gap of a slow series lasts until the next tick at which it is due.
-            period = np.where(following, start - readings[following - 1], readings[0] - stop + 1)
-            ticks = stop - start + period - 1
-            verdict[:] = Withheld.NO
-            if settings.max_gap is not None:
-                verdict[ticks > settings.max_gap.ticks(step_ms)] = Withheld.TOO_LONG
-            at_an_end = (following == 0) | (following == len(readings))
-            verdict[at_an_end & (ticks > settings.retire_after.ticks(step_ms))] = Withheld.RETIRED
-        found.append(np.stack([np.full(len(start), series), start, stop, verdict]))
-    *columns, verdicts = np.concatenate(found, axis=1)
-    return Blocks(*columns), verdicts.astype(np.uint8)
+    most = np.count_nonzero(missing[:, 1:] > missing[:, :-1]) + len(missing)
+    found = np.empty((5, most), np.int64)
+    series, start, stop, before, after = found[:, : _find_gaps(missing, reported, found)]
+    # The gap of a slow series lasts until the next tick at which it is due.
+    ticks = np.where(before >= 0, stop - 1 - before, after - start)
+    verdicts = np.full(len(ticks), Withheld.NO, np.uint8)
+    if settings.max_gap is not None:
+        verdicts[ticks > settings.max_gap.ticks(step_ms)] = Withheld.TOO_LONG
+    at_an_end = (before < 0) | (after < 0)
+    verdicts[at_an_end & (ticks > settings.retire_after.ticks(step_ms))] = Withheld.RETIRED
+    verdicts[(before < 0) & (after < 0)] = Withheld.NO_READINGS
+    return Blocks(series, start, stop), verdicts
+
+
+@kernel
+def _find_gaps(missing: Bools, reported: Bools, found: Ints) -> int:
+    """Write each gap's series, start, stop, and the rows of the readings around it or -1."""
+    count = 0
+    for series in range(len(missing)):
+        before, is_open = -1, False
+        for row in range(missing.shape[1]):
+            if reported[series, row]:
+                if is_open:
+                    found[4, count - 1] = row
+                before, is_open = row, False
+            elif missing[series, row]:
+                if not is_open:
+                    found[0, count], found[1, count] = series, row
+                    found[3, count], found[4, count] = before, -1
+                    count, is_open = count + 1, True
+                found[2, count - 1] = row + 1
+    return count
 
 
 def _as_published(

@@ -7,55 +7,66 @@ import numpy as np
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.method import Estimates
-from gapmend.models.arrays import Floats
+from gapmend.models.arrays import Floats, Ints
 from gapmend.models.network_settings import NetworkSettings
 
 # Where amounts and percentages end. These need less evidence than any other value.
 NATURAL_LIMITS = (0.0, 100.0)
 
 
-def infer_floors(readings: Floats, levels: Floats) -> Floats:
-    """Each series' lower bound, or -inf. For the upper one, negate all that goes in and out.
+def infer_bounds(readings: Floats, levels: Floats, counts: Ints) -> tuple[Floats, Floats]:
+    """Each series' lower and upper bound, infinite where there is none.
 
-    Both arrays are [series, sample], sorted, NaN last. `levels` has one entry for each run of
-    equal readings.
+    Both arrays are [series, sample]. `levels` has one entry for each run of equal readings,
+    sorted, and `counts` of them in each series.
     """
-    floors = np.array([_pile(*sample) for sample in zip(readings, levels, strict=True)])
-    piles, counts = np.unique(floors[np.isfinite(floors)], return_counts=True)
-    shared = piles[(counts > 1) | np.isin(np.abs(piles), NATURAL_LIMITS)]
-    if len(shared):
-        # A limit of the quantity also holds for the stations that have not reached it yet.
-        floors[np.isinf(floors) & (readings[:, 0] >= shared[0])] = shared[0]
-    return floors
+    bounds = []
+    for sign in (1, -1):
+        piles, outermost = np.full((2, len(readings)), -np.inf)
+        _find_piles(readings, levels, counts, sign, piles, outermost)
+        found, stations = np.unique(piles[np.isfinite(piles)], return_counts=True)
+        shared = found[(stations > 1) | np.isin(np.abs(found), NATURAL_LIMITS)]
+        if len(shared):
+            # A limit of the quantity also holds for the stations that have not reached it yet.
+            piles[np.isinf(piles) & (outermost >= shared[0])] = shared[0]
+        bounds.append(sign * piles)
+    return bounds[0], bounds[1]
 
 
 @kernel
-def _pile(readings: Floats, levels: Floats) -> float:
-    count = 0
-    while count < len(readings) and not np.isnan(readings[count]):
-        count += 1
-    # A few stray readings may lie beyond the pile.
-    floor = readings[count // 400]
-    strays = at_floor = inside = distinct = visits = 0
-    for i in range(count):
-        if readings[i] < floor:
-            strays += 1
-        elif readings[i] == floor:
-            at_floor += 1
-        else:
-            distinct += readings[i] != readings[i - 1]
-            if distinct > 3:
+def _find_piles(
+    readings: Floats, levels: Floats, counts: Ints, sign: int, piles: Floats, outermost: Floats
+) -> None:
+    """Look at the low end of the values times `sign`."""
+    for series in range(len(readings)):
+        count = counts[series]
+        if not count:
+            continue
+        start = 0 if sign > 0 else count - 1
+        outermost[series] = sign * levels[series, start]
+        # A few stray readings may lie beyond the pile.
+        floor = inner = sign * levels[series, start + sign * (count // 200)]
+        visits = distinct = 0
+        for i in range(count):
+            level = sign * levels[series, start + sign * i]
+            visits += level == floor
+            if level > inner and distinct < 3:
+                inner, distinct = level, distinct + 1
+            elif level > inner:
                 break
-            inside += 1
-    for level in levels:
-        if not level <= floor:
-            break
-        visits += level == floor
-    natural = abs(floor) in NATURAL_LIMITS
-    often = visits >= (2 if natural else 4) and at_floor >= max(count / 100, 20 * strays, 4)
-    # Rounding makes every value common; a pile stands well above the next three.
-    stands_out = distinct > 0 and at_floor * min(distinct, 3) >= (2 if natural else 4) * inside
-    return floor if often and stands_out else -np.inf
+        natural = abs(floor) in NATURAL_LIMITS
+        if visits < (2 if natural else 4) or not distinct:
+            continue
+        total = strays = at_floor = inside = 0
+        for reading in readings[series]:
+            total += not np.isnan(reading)
+            strays += sign * reading < floor
+            at_floor += sign * reading == floor
+            inside += floor < sign * reading <= inner
+        # Rounding makes every value common; a pile stands well above the next three.
+        stands_out = at_floor * distinct >= (2 if natural else 4) * inside
+        if stands_out and at_floor >= max(total / 100, 20 * strays, 4):
+            piles[series] = floor
 
 
 def confine(

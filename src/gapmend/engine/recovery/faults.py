@@ -30,14 +30,17 @@ def judge_rows(
     for row in range(first, stop):
         for series in range(len(habits)):
             value, habit = observed[row, series], habits[series]
-            trusted[row, series] = value
             if not habit["least"] <= value <= habit["most"]:
                 trusted[row, series] = np.nan
-            elif row > 0 and 0 < abs(value - trusted[row - 1, series]) <= habit["jump"] / 2:
                 continue
-            elif value == habit["floor"] or value == habit["highest"]:
-                pass
-            elif not _repeats(observed, row, series):
+            trusted[row, series] = value
+            if value == habit["floor"] or value == habit["highest"]:
+                continue
+            # Nearly all readings end here: close to the last one, and not part of a long run.
+            close = row > 2 and abs(value - trusted[row - 1, series]) <= habit["jump"] / 2
+            if close and abs(value - observed[row - 3, series]) > 0:
+                continue
+            if not _repeats(observed, row, series):
                 if _is_spike(observed, trusted, habits, row, series, hindsight):
                     trusted[row, series] = np.nan
             elif np.isnan(trusted[_previous(observed, row, series), series]):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.bounds import infer_floors
+from gapmend.engine.recovery.bounds import infer_bounds
 from gapmend.engine.recovery.sampling import stretch_rows
 from gapmend.models.arrays import Floats, Ints
 from gapmend.models.network_settings import Kind
@@ -45,27 +45,28 @@ def learn_habits(observed: Floats, step_ms: int, kind: Kind) -> Habits:
     """From a sample of the raw window, by statistics that a few faults cannot move."""
     rows = stretch_rows(len(observed))
     readings = np.ascontiguousarray(observed[rows].T)
-    levels, steps = np.full_like(readings, np.nan), np.full_like(readings, np.nan)
+    levels, steps = np.full((2, *readings.shape), np.nan)
     habits = unknown_habits(len(readings))
-    _walk(readings, rows, 360.0 if kind == "direction" else np.inf, levels, steps, habits)
-    for sample in (readings, levels, steps):
-        sample.sort(axis=1)
+    period, counts = 360.0 if kind == "direction" else np.inf, np.zeros((2, len(habits)), np.int64)
+    _walk(readings, rows, period, levels, steps, counts, habits)
+    level_count, step_count = counts
+    levels.sort(axis=1)
+    steps.sort(axis=1)
 
-    bottom, top = _quantile(levels, 0.02), _quantile(levels, 0.98)
-    step_count = (~np.isnan(steps)).sum(axis=1)
-    habits["middle"], habits["spread"] = _quantile(levels, 0.5), top - bottom
-    habits["step"] = np.where(step_count >= _FEWEST_STEPS, _quantile(steps, 0.95), np.nan)
-    only = (habits["readings"] >= 2) & (readings[:, 0] == np.fmax.reduce(readings, axis=1))
-    habits["constant"][only] = readings[only, 0]
+    bottom, habits["middle"], top = (_quantile(levels, level_count, q) for q in (0.02, 0.5, 0.98))
+    habits["spread"] = top - bottom
+    enough = step_count >= _FEWEST_STEPS
+    habits["step"][enough] = _quantile(steps, step_count, 0.95)[enough]
+    only = (habits["readings"] >= 2) & (level_count == 1)
+    habits["constant"][only] = levels[only, 0]
     in_six_hours = 6 * HOUR_MS / (step_ms * habits["spacing"])
     habits["run"] = np.maximum(3 * habits["run"], in_six_hours.clip(12, 36))
     if kind == "direction":
         habits["least"], habits["most"], habits["floor"] = -720, 720, 0
         return habits
 
-    habits["lowest"] = infer_floors(readings, levels)
-    habits["highest"] = -infer_floors(np.sort(-readings), np.sort(-levels))
-    near_zero = (readings[:, 0] >= 0) & ~(bottom > habits["step"])
+    habits["lowest"], habits["highest"] = infer_bounds(readings, levels, level_count)
+    near_zero = (levels[:, 0] >= 0) & ~(bottom > habits["step"])
     habits["floor"] = np.where(near_zero | (kind == "precipitation"), 0, habits["lowest"])
     habits["saturated"][(bottom >= 0) & (top >= 60) & (top <= SATURATED_TO)] = SATURATED_FROM
 
@@ -75,15 +76,15 @@ def learn_habits(observed: Floats, step_ms: int, kind: Kind) -> Habits:
     habits["most"][showery] = np.fmax(15 * np.fmax.reduce(np.abs(top)), 200)
     if kind == "precipitation":
         habits["least"] = 0
-    smooth = ~showery & (step_count >= _FEWEST_STEPS)
+    smooth = ~showery & enough
     caution = 1 + 24 / np.maximum(step_count, 1)
     habits["jump"][smooth] = (caution * np.maximum(6 * habits["step"], (top - bottom) / 2))[smooth]
     return habits
 
 
-def _quantile(ordered: Floats, share: float) -> Floats:
+def _quantile(ordered: Floats, counts: Ints, share: float) -> Floats:
     """Per series. Even in a small sample it stays clear of the few outermost values."""
-    last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
+    last = np.maximum(counts - 1, 0)
     margin = np.minimum(last // 3, 4)
     place = np.clip((share * last).astype(np.int64), margin, last - margin)
     return np.take_along_axis(ordered, place[:, None], axis=1)[:, 0]
@@ -91,9 +92,15 @@ def _quantile(ordered: Floats, share: float) -> Floats:
 
 @kernel
 def _walk(
-    readings: Floats, rows: Ints, period: float, levels: Floats, steps: Floats, habits: Habits
+    readings: Floats,
+    rows: Ints,
+    period: float,
+    levels: Floats,
+    steps: Floats,
+    counts: Ints,
+    habits: Habits,
 ) -> None:
-    """Note each run's level and the step into it, the spacing, and the usual longest run.
+    """List and count each run's level and the step into it. Note spacing and usual longest run.
 
     That is the third longest among runs at different levels, so one stuck spell does not count.
     """
@@ -110,11 +117,13 @@ def _walk(
             if last >= 0 and rows[i] - rows[last] == i - last:
                 spacing = min(spacing, i - last)
                 if change > 0:
-                    steps[series, i] = min(change, abs(period - change))
+                    steps[series, counts[1, series]] = min(change, abs(period - change))
+                    counts[1, series] += 1
             last = i
             run = run + 1 if change == 0 else 1
             if run == 1:
-                levels[series, i] = value
+                levels[series, counts[0, series]] = value
+                counts[0, series] += 1
                 continue
             place = 0
             for other in range(3):

@@ -4,8 +4,8 @@ import numpy as np
 
 from gapmend.models.arrays import Ints
 
-SAMPLE_ROWS = 3072
-STRETCH_ROWS = 96
+SAMPLE_ROWS = 2048
+STRETCH_ROWS = 128
 
 
 def scattered_rows(row_count: int, count: int = SAMPLE_ROWS, recent: bool = False) -> Ints:

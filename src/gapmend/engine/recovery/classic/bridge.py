@@ -5,14 +5,15 @@ are carried into the gap, by the weights that suit their correlation `share / (1
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gapmend.engine.recovery.classic.search import Parameters, best_parameters
 from gapmend.models.arrays import Floats
 
 UNFITTED = (0.9, 10.0)
-_CHOICES = list(product((0.0, 0.3, 0.6, 0.8, 0.9, 1.0), (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)))
+_CHOICES = (0.0, 0.3, 0.6, 0.8, 0.9, 1.0), (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 _FEWEST_TRIALS = 30
 
 
@@ -22,6 +23,7 @@ class Evidence:
 
     guess: Floats  # [channel, cell]; NaN where the references give none
     doubt: Floats  # [cell]: in proportion to the variance of the guess
+    named: NDArray[np.int16]  # [cell, place]: the references behind it
     misses: Floats  # [side, channel, cell]: reading minus guess at the two edges, or 0
     distances: Floats  # [side, cell]: rows to the edges; infinite where they tell nothing
 
@@ -35,11 +37,15 @@ class Evidence:
         return tied
 
 
-def fit_bridge(evidence: Evidence, truth: Floats) -> tuple[float, float]:
+def fit_bridge(evidence: Evidence, truth: Floats) -> Parameters:
     """The share and the decay with the least error on held-out cells."""
     if (~np.isnan(evidence.guess[0])).sum() < _FEWEST_TRIALS:
         return UNFITTED
-    return min(_CHOICES, key=lambda choice: np.nansum(np.abs(evidence.tied(*choice) - truth)))
+
+    def loss(parameters: Parameters) -> float:
+        return float(np.fmax(np.abs(evidence.tied(*parameters) - truth), 0).sum())
+
+    return best_parameters(loss, UNFITTED, _CHOICES)
 
 
 def joint_distance(distances: Floats) -> Floats:

@@ -23,25 +23,40 @@ class Channel:
     scale: Floats
 
     def take(self, rows: Ints, series: Ints) -> Floats:
-        """[row, column], for `series` [column] or [row, column]. An index below 0 gives NaN."""
-        series = np.atleast_2d(np.ascontiguousarray(series))
-        taken = np.empty((len(rows), series.shape[1]))
-        _gather(self.values, int(self.wave), self.mean, self.scale, rows, series, taken)
-        return taken
+        """[row, series]. Here and below, an index under 0 gives NaN."""
+        return self.references(rows, np.zeros(len(rows), np.int64), series[None])
 
     def cells(self, rows: Ints, series: Ints) -> Floats:
-        return self.take(rows, series[:, None])[:, 0]
+        return self.references(rows, np.arange(len(rows)), series.reshape(-1, 1))[:, 0]
+
+    def references(self, rows: Ints, bases: Ints, references: Ints) -> Floats:
+        """[row, place]: at each row, the references of its base."""
+        taken = np.empty((len(rows), references.shape[1]))
+        scaling = int(self.wave), self.mean, 1 / self.scale
+        _gather(self.values, *scaling, rows, bases, np.ascontiguousarray(references), taken)
+        return taken
 
 
 @kernel
 def _gather(
-    values: Floats, wave: int, mean: Floats, scale: Floats, rows: Ints, series: Ints, taken: Floats
+    values: Floats,
+    wave: int,
+    mean: Floats,
+    gain: Floats,
+    rows: Ints,
+    bases: Ints,
+    references: Ints,
+    taken: Floats,
 ) -> None:
     for i in range(len(rows)):
-        for j in range(series.shape[1]):
-            column = series[min(i, len(series) - 1), j]
-            value = values[rows[i], column] if rows[i] >= 0 and column >= 0 else np.nan
+        row, base = rows[i], bases[i]
+        for place in range(references.shape[1]):
+            series = references[base, place]
+            if row < 0 or series < 0:
+                taken[i, place] = np.nan
+                continue
+            value = values[row, series]
             if wave:
                 angle = np.radians(value)
                 value = np.sin(angle) if wave == Wave.SINE else np.cos(angle)
-            taken[i, j] = (value - mean[column]) / scale[column]
+            taken[i, place] = (value - mean[series]) * gain[series]

@@ -15,43 +15,49 @@ from gapmend.engine.recovery.classic.support import nearest_supported, support
 from gapmend.engine.recovery.classic.trials import draw_trials
 from gapmend.engine.recovery.edges import edge_rows
 from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Rank, Withheld
-from gapmend.engine.recovery.sampling import doubling_interval, scattered_rows
-from gapmend.engine.similarity.ranking import Measure, best_references
+from gapmend.engine.recovery.sampling import SAMPLE_ROWS, doubling_interval, scattered_rows
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 from gapmend.models.network_settings import NetworkSettings
 from gapmend.models.times import DAY_MS
 
 _LONGEST_INTERVAL = 2048
-# Cells estimated at a time, which bounds the memory for a table.
-_BATCH = 20_000
+# Cells estimated at a time, few enough for the processor's cache.
+_BATCH = 8192
 
 
 class Classic(ABC):
-    """A subclass has only to `guess`, and to `fit` if it keeps a model.
+    """A subclass chooses references and guesses from them, and may `fit` a model to do so.
 
-    This class chooses the references, ties guesses to the gap's edges, draws a straight line
-    where there is no guess, fits the intervals, handles the kinds, and keeps the state.
+    This class ties guesses to the gap's edges, draws a straight line where there is no guess,
+    fits the intervals, handles the kinds, and keeps the state.
     """
 
-    measure: Measure = "pcc"
     references_used = 5  # how many of the best that are present shape a guess
 
     def __init__(self, settings: NetworkSettings, step_ms: int, series_count: int) -> None:
         self.settings = settings
+        # Most ticks of rain say nothing, so it takes this many times as many to learn from.
+        self.rarity = 4 if settings.kind == "precipitation" else 1
         self._waves = kinds.waves(settings.kind)
         self._line_reach = max(DAY_MS // step_ms, 3)
         self._learned = Learned.nothing(len(self._waves), series_count)
 
-    def reference_count(self) -> int:
-        return 10
+    @abstractmethod
+    def choose_references(self, samples: Floats, rank: Rank) -> tuple[Ints, Floats]:
+        """The new `references`, and the PCC of all pairs. `samples` is [channel, row, series]."""
 
     def fit(self, sample: Floats, references: Ints) -> Floats:
         """The model, [series, ...], from rows [row, series] of one channel."""
         return np.empty((len(references), 0))
 
     @abstractmethod
-    def guess(self, channel: Channel, model: Floats, queries: Queries) -> tuple[Floats, Floats]:
-        """The base at each query or NaN, and any variance beyond what the references imply."""
+    def guess(
+        self, channel: Channel, model: Floats, queries: Queries, references: Floats
+    ) -> tuple[Floats, Floats]:
+        """The base at each query or NaN, and any variance beyond what the references imply.
+
+        `references` is [query, place]: their values at the query's row.
+        """
 
     @property
     def references(self) -> Ints:
@@ -92,17 +98,18 @@ class Classic(ABC):
 
     def _learn(self, values: Floats, rank: Rank, stream: bool) -> None:
         self._learned = learned = Learned.nothing(len(self._waves), values.shape[1])
-        rows, everyone = scattered_rows(len(values), recent=stream), np.arange(values.shape[1])
+        rows = scattered_rows(len(values), SAMPLE_ROWS * self.rarity, recent=stream)
+        everyone = np.arange(values.shape[1])
         unscaled = np.zeros(len(everyone)), np.ones(len(everyone))
-        learned.measure([Channel(values, w, *unscaled).take(rows, everyone) for w in self._waves])
-        similarities = rank()
-        count = min(self.reference_count(), len(everyone))
-        learned.references = best_references(similarities, self.measure, count)
-        pcc = np.take_along_axis(similarities.pcc, learned.references, axis=1)
-        learned.unexplained = np.nan_to_num(1 - pcc * pcc, nan=1).clip(1e-9, 1)
-        samples = [channel.take(rows, everyone) for channel in self._channels(values)]
+        samples = np.stack(
+            [Channel(values, w, *unscaled).take(rows, everyone) for w in self._waves]
+        )
+        learned.standardise(samples)
+        learned.references, pcc = self.choose_references(samples, rank)
+        pcc = np.take_along_axis(pcc, learned.references, axis=1)
+        learned.worth = 1 / np.nan_to_num(1 - pcc * pcc, nan=1).clip(1e-6, 1)
         learned.model = np.stack([self.fit(sample, self.references) for sample in samples])
-        self._calibrate(values, draw_trials(values, rows, stream))
+        self._calibrate(values, draw_trials(values, rows, self.rarity, stream))
 
     def _calibrate(self, values: Floats, trials: Queries) -> None:
         learned, kind, series = self._learned, self.settings.kind, trials.series
@@ -118,7 +125,9 @@ class Classic(ABC):
             """Fit one sort of width. Returns the errors in its units, NaN for other sorts."""
             errors = kinds.absolute_errors(kind, estimate, truth)
             chosen = ~np.isnan(errors) & (self._is_dry(estimate) == (sort == DRY))
-            learned.widths[sort] = intervals.fit_widths(risks[chosen], errors[chosen])
+            learned.widths[sort] = intervals.fit_widths(
+                risks[chosen], errors[chosen], learned.widths[sort]
+            )
             widths = risks.half_widths(learned.widths[sort])
             return errors / np.where(chosen & (widths > 0), widths, np.nan)
 
@@ -138,7 +147,7 @@ class Classic(ABC):
         self, frame: Frame, blocks: Blocks, horizon: Ints, progress: Progress
     ) -> Estimates:
         estimates = Estimates.empty(int(blocks.lengths.sum()))
-        for batch, cells in blocks.batches(_BATCH):
+        for batch, cells in blocks.batches():
             horizons = np.repeat(horizon[batch], blocks[batch].lengths)
             estimates[cells] = self._estimate(frame.values, *blocks[batch].cells(), horizons)
             progress(cells.stop / len(estimates))
@@ -150,31 +159,31 @@ class Classic(ABC):
             return estimates
         left, right = edge_rows(values, rows, series, horizon)
         queries = Queries(rows, series, left, right, np.where(right < 0, 0, horizon))
-        _, value, width = self._tied(values, queries)
-        _, named = support(values, queries, self._learned, self.references_used)
-        lonely = np.isnan(value)
-        estimates.references[~lonely] = named[~lonely]
-        if lonely.any():
+        value, width = estimates.value, np.empty(len(rows))
+        for first in range(0, len(rows), _BATCH):
+            cells = slice(first, first + _BATCH)
+            evidence = self._evidence(values, queries[cells])
+            _, value[cells], width[cells] = self._tied(evidence, series[cells])
+            estimates.references[cells] = evidence.named
+        if (lonely := np.isnan(value)).any():
+            estimates.references[lonely] = -1
             value[lonely], width[lonely] = self._across(values, queries[lonely], horizon[lonely])
         if self.settings.kind == "direction":
             width = np.minimum(width, 179.9)
-        estimates.value[:] = value
         estimates.lower[:], estimates.upper[:] = value - width, value + width
         estimates.withheld[(left >= 0) | (right >= 0)] = Withheld.NO_SUPPORT
         estimates.withheld[~np.isnan(value)] = Withheld.NO
         return estimates
 
-    def _tied(self, values: Floats, queries: Queries) -> tuple[Floats, Floats, Floats]:
+    def _tied(self, evidence: Evidence, series: Ints) -> tuple[Floats, Floats, Floats]:
         """Estimates from the references: by channel, as the quantity, and their half-widths."""
-        learned, evidence = self._learned, self._evidence(values, queries)
+        learned = self._learned
         tied = evidence.tied(*learned.bridge)
-        value, risks = self._quantity(queries.series, tied, evidence.doubt, evidence.distances)
-        width = risks.half_widths(learned.widths[TIED]) * learned.factor[queries.series]
-        return (
-            tied,
-            value,
-            np.where(self._is_dry(value), risks.half_widths(learned.widths[DRY]), width),
-        )
+        value, risks = self._quantity(series, tied, evidence.doubt, evidence.distances)
+        width = risks.half_widths(learned.widths[TIED]) * learned.factor[series]
+        if (dry := self._is_dry(value)).any():
+            width[dry] = risks[dry].half_widths(learned.widths[DRY])
+        return tied, value, width
 
     def _across(self, values: Floats, queries: Queries, horizon: Ints) -> tuple[Floats, Floats]:
         """Where no reference reports: a line between the nearest readings or tied estimates."""
@@ -182,8 +191,10 @@ class Classic(ABC):
         at_ends, end_widths = self._ends(values, ends, queries.series), np.zeros(ends.shape)
         nearest = nearest_supported(values, queries, horizon, self.references, self._line_reach)
         for side, rows in enumerate(nearest):
-            cells = np.flatnonzero(rows >= 0)
-            tied, value, width = self._tied(values, replace(queries, row=rows)[cells])
+            if not len(cells := np.flatnonzero(rows >= 0)):
+                continue
+            moved = replace(queries, row=rows)[cells]
+            tied, value, width = self._tied(self._evidence(values, moved), moved.series)
             found = ~np.isnan(value)
             cells = cells[found]
             ends[side, cells], end_widths[side, cells] = rows[cells], width[found]
@@ -202,31 +213,27 @@ class Classic(ABC):
         return np.where(near, left + share * (right - left), np.nan), distances
 
     def _evidence(self, values: Floats, queries: Queries) -> Evidence:
-        # Each gap's edges are guessed once, along with its cells, to see how the guesses miss.
-        opens = queries.opens_gap()
-        firsts, gap = np.flatnonzero(opens), np.cumsum(opens) - 1
-        ends = np.stack([queries.left[firsts], queries.right[firsts]])
-        source = np.concatenate([np.arange(len(queries)), firsts, firsts])
-        rows = np.concatenate([queries.row, *ends])
-        order = np.argsort(source, kind="stable")
-        order = order[rows[order] >= 0]
-        asked = replace(queries[source[order]], row=rows[order])
-        guesses, extra = np.full((2, len(self._waves), len(rows)), np.nan)
+        # Each gap's edges are guessed along with its cells, to see how the guesses miss.
+        asked, inside, at_edges, gap = queries.with_edges()
+        guesses, extra = np.empty((2, len(self._waves), len(asked)))
         for i, channel in enumerate(self._channels(values)):
-            guesses[i, order], extra[i, order] = self.guess(channel, self._learned.model[i], asked)
-        guesses[:, np.isnan(guesses).any(axis=0)] = np.nan
-        inside, *at_ends = np.split(guesses, [len(queries), len(queries) + len(firsts)], axis=1)
-        misses = (self._ends(values, ends, queries.series[firsts]) - at_ends)[:, :, gap]
-        distances = np.where(np.isnan(misses[:, 0]), np.inf, np.abs(ends[:, gap] - queries.row))
-        doubt, _ = support(values, queries, self._learned, self.references_used)
-        doubt += extra[:, : len(queries)].max(axis=0)
-        return Evidence(inside, doubt, np.where(np.isnan(misses), 0, misses), distances)
+            references = channel.references(asked.row, asked.series, self.references)
+            guesses[i], extra[i] = self.guess(channel, self._learned.model[i], asked, references)
+        doubt, named = support(references, asked.series, self._learned, self.references_used)
+        doubt += extra.max(axis=0)
+        edges, series = asked.row[at_edges], asked.series[at_edges[0]]
+        misses = self._ends(values, edges, series) - guesses[:, at_edges].swapaxes(0, 1)
+        unknown = np.isnan(misses).any(axis=1)
+        misses = np.where(unknown[:, None], 0, misses).take(gap, axis=2)
+        distances = np.abs(np.where(unknown, np.inf, edges).take(gap, axis=1) - queries.row)
+        inner = guesses.take(inside, axis=1), doubt[inside], named.take(inside, axis=0)
+        return Evidence(*inner, misses, distances)
 
     def _quantity(
         self, series: Ints, standard: Floats, doubt: Floats, distances: Floats
     ) -> tuple[Floats, Risks]:
         learned = self._learned
-        mean, scale = learned.mean[:, series], learned.scale[:, series]
+        mean, scale = learned.mean.take(series, axis=1), learned.scale.take(series, axis=1)
         value, spread, level = kinds.to_quantity(
             self.settings.kind, standard, mean, scale, learned.rain
         )

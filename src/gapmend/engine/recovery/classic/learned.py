@@ -19,7 +19,7 @@ class Learned:
     mean: Floats  # [channel, series]
     scale: Floats
     references: Ints  # [base, place]
-    unexplained: Floats  # [base, place]: 1 - PCC²
+    worth: Floats  # [base, place]: 1 / (1 - PCC²)
     model: Floats  # [channel, series, ...]; of one dimension before the first lesson
     bridge: Floats
     widths: Floats  # [sort, parameter]
@@ -34,7 +34,7 @@ class Learned:
             mean=np.zeros((channels, series_count)),
             scale=np.full((channels, series_count), np.nan),
             references=np.full((series_count, 1), -1),
-            unexplained=np.ones((series_count, 1)),
+            worth=np.ones((series_count, 1)),
             model=np.empty(0),
             bridge=np.array(bridge.UNFITTED),
             widths=np.array([intervals.UNFITTED] * 3),
@@ -44,21 +44,22 @@ class Learned:
             age=np.array(0),
         )
 
-    def measure(self, samples: list[Floats]) -> None:
-        """Take means and scales from each channel's [row, series].
+    def standardise(self, samples: Floats) -> None:
+        """Take means and scales from [channel, row, series], and apply them to it in place.
 
         A series that does not vary in the sample borrows the others' scale.
         """
         for channel, sample in enumerate(samples):
-            present = ~np.isnan(sample)
-            count = np.maximum(present.sum(axis=0), 1)
-            self.mean[channel] = sample.sum(axis=0, where=present) / count
-            squares = ((sample - self.mean[channel]) ** 2).sum(axis=0, where=present)
-            scale = np.sqrt(squares / count)
-            varies = np.fmax.reduce(sample) > np.fmin.reduce(sample)
-            self.scale[channel] = np.where(
-                varies, scale, np.median(scale[varies]) if varies.any() else 1
-            )
+            lowest, missing = np.nan_to_num(np.fmin.reduce(sample)), np.isnan(sample)
+            count = np.maximum(len(sample) - missing.sum(axis=0), 1)
+            above = np.fmax(sample - lowest, 0)
+            centre = above.sum(axis=0) / count
+            variance = np.einsum("ij,ij->j", above, above) / count - centre * centre
+            varies = variance > 0
+            variance[~varies] = np.median(variance[varies]) if varies.any() else 1
+            self.mean[channel], self.scale[channel] = lowest + centre, np.sqrt(variance)
+            sample -= self.mean[channel]
+            sample *= 1 / self.scale[channel]
 
     def reindex(self, old: Ints) -> None:
         joined = old < 0
@@ -71,7 +72,7 @@ class Learned:
 
         self.mean, self.scale = moved(self.mean, 1, 0), moved(self.scale, 1, np.nan)
         self.references = new[moved(self.references, 0, -1)]
-        self.unexplained, self.factor = moved(self.unexplained, 0, 1), moved(self.factor, 0, 1)
+        self.worth, self.factor = moved(self.worth, 0, 1), moved(self.factor, 0, 1)
         if self.model.ndim > 1:
             self.model = moved(self.model, 1, 0)
         if joined.any():

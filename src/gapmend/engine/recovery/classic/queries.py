@@ -13,7 +13,7 @@ from gapmend.models.arrays import Bools, Ints
 class Queries:
     """A method may read the references up to each `row`, and all series in its `context`."""
 
-    row: Ints
+    row: Ints  # -1 for an edge that does not exist, at which all references are NaN
     series: Ints
     left: Ints  # the rows of the readings that enclose the gap; -1 if there is none
     right: Ints
@@ -22,7 +22,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, chosen: Ints | Bools) -> "Queries":
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Queries":
         return Queries(*(column[chosen] for column in vars(self).values()))
 
     def opens_gap(self) -> Bools:
@@ -32,6 +32,20 @@ class Queries:
         for column in (self.series, self.left, self.right, self.horizon):
             opens[1:] |= column[1:] != column[:-1]
         return opens
+
+    def with_edges(self) -> tuple["Queries", Ints, Ints, Ints]:
+        """The queries with each gap's left edge before its cells and its right edge after them.
+
+        Also where the cells went, where the edges [side, gap] are, and each cell's gap.
+        """
+        opens = self.opens_gap()
+        firsts, gap = opens.nonzero()[0], opens.cumsum() - 1
+        counts = np.diff(firsts, append=len(self)) + 2
+        stops, inside = counts.cumsum(), np.arange(len(self)) + 2 * gap + 1
+        edges = np.stack([stops - counts, stops - 1])
+        wider = Queries(*(column[firsts].repeat(counts) for column in vars(self).values()))
+        wider.row[inside], wider.row[edges] = self.row, (self.left[firsts], self.right[firsts])
+        return wider, inside, edges, gap
 
     def gaps(self) -> Iterator[slice]:
         """The runs of queries that share a series and a context."""

@@ -1,6 +1,7 @@
 """Which references report at a cell, and how much that is worth."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.classic.learned import Learned
@@ -9,34 +10,38 @@ from gapmend.engine.recovery.method import NAMED_REFERENCES
 from gapmend.models.arrays import Floats, Ints
 
 
-def support(values: Floats, queries: Queries, learned: Learned, used: int) -> tuple[Floats, Ints]:
-    """For each query a doubt that grows as references drop out, and the best that are left."""
-    doubt, named = np.empty(len(queries)), np.full((len(queries), NAMED_REFERENCES), -1)
-    ranking = learned.references, learned.unexplained
-    _weigh(values, queries.row, queries.series, *ranking, min(used, NAMED_REFERENCES), doubt, named)
+def support(
+    readings: Floats, series: Ints, learned: Learned, used: int
+) -> tuple[Floats, NDArray[np.int16]]:
+    """From the references' `readings` [cell, place]: a doubt that grows as they drop out, and
+    the best that are left.
+    """
+    doubt, named = np.empty(len(series)), np.full((len(series), NAMED_REFERENCES), -1, np.int16)
+    used = min(used, NAMED_REFERENCES)
+    _weigh(readings, series, learned.references, learned.worth, used, doubt, named)
     return doubt, named
 
 
 @kernel
 def _weigh(
-    values: Floats,
-    rows: Ints,
+    readings: Floats,
     series: Ints,
     references: Ints,
-    unexplained: Floats,
+    worth: Floats,
     used: int,
     doubt: Floats,
-    named: Ints,
+    named: NDArray[np.int16],
 ) -> None:
-    for cell in range(len(rows)):
-        count, weight, precision = 0, 0.5, 0.0
+    for cell in range(len(series)):
+        base, count, weight, precision = series[cell], 0, 0.5, 0.0
         for place in range(references.shape[1]):
-            reference = references[series[cell], place]
-            if count < used and reference >= 0 and not np.isnan(values[rows[cell], reference]):
-                named[cell, count] = reference
+            if not np.isnan(readings[cell, place]):
+                named[cell, count] = references[base, place]
                 # Each further reference mostly repeats what the better ones said.
-                precision += weight / unexplained[series[cell], place]
-                count, weight = count + 1, weight / 2
+                precision += weight * worth[base, place]
+                count, weight = count + 1, weight * 0.5
+                if count == used:
+                    break
         doubt[cell] = 1 / precision if count else np.nan
 
 

@@ -6,26 +6,35 @@ from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.classic.channel import Channel
 from gapmend.engine.recovery.classic.classic import Classic
 from gapmend.engine.recovery.classic.queries import Queries
+from gapmend.engine.recovery.method import Rank
+from gapmend.engine.similarity.ranking import best_references
 from gapmend.models.arrays import Floats, Ints
 
 # The paper's d, k and l.
 REFERENCES, ANCHORS, PATTERN = 3, 5, 2
 # Rows searched on either side of a gap.
 REACH = 2048
+# How far down the ranking a reference is looked for.
+_RANKED = 10
 
 
 class Tkcm(Classic):
-    measure = "cms"
     references_used = REFERENCES
 
-    def guess(self, channel: Channel, model: Floats, queries: Queries) -> tuple[Floats, Floats]:
+    def choose_references(self, samples: Floats, rank: Rank) -> tuple[Ints, Floats]:
+        similarities = rank()
+        return best_references(similarities, "cms", _RANKED), similarities.pcc
+
+    def guess(
+        self, channel: Channel, model: Floats, queries: Queries, references: Floats
+    ) -> tuple[Floats, Floats]:
         guesses, doubts = np.empty(len(queries)), np.empty(len(queries))
         for gap in queries.gaps():
             base, rows = queries.series[gap.start], queries.row[gap]
             pattern_rows = (rows[:, None] + np.arange(1 - PATTERN, 1)).ravel()
             patterns = channel.take(pattern_rows, self.references[base])
             patterns = patterns.reshape(len(rows), PATTERN, -1)
-            present = ~np.isnan(patterns[:, -1])
+            present = ~np.isnan(references[gap])
             chosen = present & (present.cumsum(axis=1) <= REFERENCES)
             needed = chosen.any(axis=0)
             patterns = np.where(chosen[:, None], patterns, np.nan).compress(needed, axis=2)

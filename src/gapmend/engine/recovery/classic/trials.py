@@ -10,12 +10,12 @@ _PER_SERIES, _FEWEST, _MOST = 32, 2000, 12_000
 _FURTHEST_EDGE = 256
 
 
-def draw_trials(values: Floats, sample_rows: Ints, stream: bool) -> Queries:
+def draw_trials(values: Floats, sample_rows: Ints, rarity: int, stream: bool) -> Queries:
     """Gaps of all lengths. In a stream half are still open, and the rest have only just closed."""
     row_count, series_count = values.shape
     random = np.random.default_rng(0)
     observed = np.flatnonzero(~np.isnan(values[sample_rows]))
-    count = min(max(_PER_SERIES * series_count, _FEWEST), _MOST, len(observed) // 3)
+    count = min(rarity * max(_PER_SERIES * series_count, _FEWEST), _MOST, len(observed) // 3)
     place, series = np.divmod(np.sort(random.choice(observed, count, replace=False)), series_count)
     rows = sample_rows[place]
     furthest = min(_FURTHEST_EDGE, row_count / 4)
