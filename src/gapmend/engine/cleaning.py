@@ -1,6 +1,8 @@
 """Readings that count as missing although they hold a number."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,14 +14,18 @@ from gapmend.models.network_settings import NetworkSettings
 from gapmend.models.readings import Readings
 
 
-def is_missing_code(values: Floats, codes: tuple[float, ...]) -> Bools:
+def is_missing_code(values: Floats, codes: Sequence[float]) -> Bools:
     """A code also matches after a trip through single precision, as loggers store it."""
-    found = np.zeros(values.shape, np.bool_)
-    if codes:
-        spellings = np.array([*codes, *np.array(codes).clip(-1e38, 1e38).astype(np.float32)])
-        in_range = (values >= spellings.min()) & (values <= spellings.max())
-        found[in_range] = np.isin(values[in_range], spellings)
+    spellings = _spellings(tuple(codes))
+    found = (values >= min(spellings, default=np.inf)) & (values <= max(spellings, default=0))
+    if found.any():
+        found[found] = np.isin(values[found], spellings)
     return found
+
+
+@lru_cache(64)
+def _spellings(codes: tuple[float, ...]) -> list[float]:
+    return [*codes, *np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()]
 
 
 def is_discarded(readings: Readings, settings: NetworkSettings) -> Bools:

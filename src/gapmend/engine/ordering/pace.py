@@ -1,6 +1,7 @@
 """The network's time, and the ticks that it lets close."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def present_ms(step_ms: int) -> int:
 
 @dataclass(frozen=True)
 class Pace:
-    """Reads one network's state and changes nothing. `ids` is the roster id of each column."""
+    """One look at a network's state, which it never changes. `ids` is the roster id of each column."""
 
     mender: Mender
     roster: Roster
@@ -37,7 +38,7 @@ class Pace:
 
     def agreed_tick(self) -> int:
         """The tick that most of the reporting series have reached."""
-        latest, voters = self._latest(), self._voters()
+        latest, voters = self._latest, self._voters
         if not voters.any():
             return NEVER
         if voters.sum() > 1:
@@ -48,7 +49,7 @@ class Pace:
 
     def survivors_tick(self, agreed: int) -> int:
         """Where a minority has got to, by carrying on while most series fell silent."""
-        latest, voters = self._latest(), self._voters()
+        latest, voters = self._latest, self._voters
         start = max(agreed, self.mender.window.stop - 1)
         ahead = voters & (latest > start + 1)
         if not ahead.any() or self._is_wrong_clock(ahead, latest, start):
@@ -74,22 +75,26 @@ class Pace:
         tracks, period = ledger.tracks, np.maximum(ledger.rhythms[:, PERIOD], 1)
         awake = tick - tracks["last_observed"] <= ledger.retire_ticks
         due = awake & ((tick - tracks["last_report"]) % period == 0)
+        if not due.any() or self.roster.votes[self.ids[due], LATEST].min() < grid.end_ms(tick - 1):
+            return False
         reported = np.zeros(len(self.roster.names), np.bool_)
         reported[self.waiting.before(grid.end_ms(tick)).series] = True
-        return bool(due.any() and reported[self.ids[due]].all())
+        return bool(reported[self.ids[due]].all())
 
     @property
     def _far_ticks(self) -> int:
         return far_ms(self.mender.grid.step_ms) // self.mender.grid.step_ms
 
+    @cached_property
     def _latest(self) -> Ints:
         return self.mender.grid.ticks(self.roster.votes[:, LATEST])
 
+    @cached_property
     def _voters(self) -> Bools:
         """The series that had not missed two of their turns when readings last came."""
         period = np.ones(len(self.roster.names), np.int64)
         period[self.ids] = np.maximum(self.mender.ledger.rhythms[:, PERIOD], 1)
-        recent = self._latest() >= self.mender.last_observed - 2 * period
+        recent = self._latest >= self.mender.last_observed - 2 * period
         voters: Bools = recent & (self.roster.votes[:, DOUBTED] == 0)
         return voters
 

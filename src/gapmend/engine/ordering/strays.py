@@ -34,6 +34,8 @@ class Strays:
 
     def remove(self, waiting: Waiting, mender: Mender, now_ms: int, at_rest: bool) -> list[Batch]:
         """Take the wrong ones out. `at_rest` says that nothing is left to read."""
+        if self.far_since_ms is None and not len(self.leaps):
+            return []
         step_ms = mender.grid.step_ms
         limit_ms = mender.time_ms + far_ms(step_ms)
         leaps = self.leaps[self.leaps[:, 1] > limit_ms]
