@@ -80,7 +80,7 @@ class ArrayGiven(Given):
     def __init__(self, array: Any, settings: Settings) -> None:
         try:
             if isinstance(array, np.ma.MaskedArray):
-                array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+                array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
             array = np.asarray(array)
             values = array.astype(np.float64, copy=False) if array.dtype.kind in "fiuO" else None
         except (TypeError, ValueError):

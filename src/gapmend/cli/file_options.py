@@ -1,6 +1,8 @@
 """FILE... and the options for reading it, which every command on files shares."""
 
+import atexit
 import functools
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -78,11 +80,22 @@ class Files:
         return dataset
 
 
+@functools.cache
+def _collect_less() -> None:
+    """Numba and Polars load objects by the hundred thousand, and none of them is garbage.
+
+    Searching them again and again, and once more at exit, is a fifth of a short command's time.
+    """
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+
+
 def file_options(command: Command) -> Command:
     """Add FILE... and the reading options. The command gets them as one argument, `files`."""
 
     @functools.wraps(command)
     def with_files(*args: Any, paths: tuple[Path, ...], **given: Any) -> Any:
+        _collect_less()
         chosen = {field.name: given.pop(f"read_{field.name}") for field in fields(ReadOptions)}
         return command(*args, files=Files(paths, ReadOptions(**chosen)), **given)
 

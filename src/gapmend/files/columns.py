@@ -9,7 +9,7 @@ from gapmend.engine.grid import spacing
 from gapmend.files import vocabulary
 from gapmend.files.options import ReadOptions
 from gapmend.files.sheet import Sheet, factorize, matching, spread, tidy_name
-from gapmend.models.arrays import Ints
+from gapmend.models.arrays import Floats, Ints
 from gapmend.models.limits import MAX_SERIES
 
 EMPTY, TEXT, FLAG, COUNTER = "empty", "text", "flags", "counters"
@@ -62,9 +62,12 @@ def find_keys(
     series = [sheet.column(name, "--series") for name in options.series]
     quantity = sheet.column(options.quantity, "--quantity") if options.quantity else None
     taken = [*series, quantity, *matching([*options.values, *options.ignore], names)]
+    labels = [name for name in names if name not in taken and _is_whole_or_text(sheet.frame[name])]
+    if not labels:
+        return series, quantity
     rows = _rows_around_some_times(wall_ms)
-    frame, wall_ms = sheet.frame.select(names)[rows], wall_ms[rows]
-    labels = [name for name in names if name not in taken and _could_label(frame[name])]
+    frame, wall_ms = sheet.frame.select(*labels, *filter(None, [quantity]))[rows], wall_ms[rows]
+    labels = [name for name in labels if _could_label(frame[name])]
     if quantity is None:
         named = [name for name in labels if vocabulary.is_quantity(name)]
         coded = any(map(vocabulary.is_value, set(names) - set(named)))
@@ -123,15 +126,16 @@ def _is_time_of_day(column: pl.Series) -> bool:
     return bool(spread(column).cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").all())
 
 
+def _is_whole_or_text(column: pl.Series) -> bool:
+    if column.dtype.is_float():
+        return not (column.head(1000).to_numpy() % 1 > 0).any()
+    return column.dtype.is_integer() or column.dtype in (pl.String, pl.Enum)
+
+
 def _could_label(column: pl.Series) -> bool:
-    """Words or whole numbers, in nearly every row, and not too many of them."""
+    """It has a cell in nearly every row, and not too many different ones."""
     named = vocabulary.is_station(column.name)
     if not column.count() or (column.null_count() > len(column) / 10 and not named):
-        return False
-    if column.dtype.is_numeric():
-        if not (spread(column).cast(pl.Float64) % 1 == 0).all():
-            return False
-    elif column.dtype not in (pl.String, pl.Enum):
         return False
     return named or column.n_unique() <= min(MAX_SERIES, max(0.7 * len(column), 1))
 
@@ -162,11 +166,12 @@ def _takes_turns(column: pl.Series, wall_ms: Ints) -> bool:
     return len(steady) > 0.8 * len(rhythms)
 
 
-def why_unmeasured(values: pl.Series, names: list[str], before_time: bool) -> str | None:
+def why_unmeasured(name: str, values: Floats, names: list[str], before_time: bool) -> str | None:
     """Why a column of numbers is no series, or None if it is one. `names` are all columns."""
-    name = values.name
-    sample = spread(values).to_numpy()
-    sample = sample[np.isfinite(sample)]
+    sample = values[:: len(values) // 1000 | 1]
+    sample = (
+        sample[np.isfinite(sample)] if np.isfinite(sample).any() else values[np.isfinite(values)]
+    )
     whole = bool((sample % 1 == 0).all())
     few = len(np.unique(sample)) <= 20
     # LAT and LON are stations, too.
@@ -176,7 +181,7 @@ def why_unmeasured(values: pl.Series, names: list[str], before_time: bool) -> st
     if whole and few and (vocabulary.is_flag(name) or _marks_another(name, names)):
         return FLAG
     if not len(sample):
-        return None if values.is_finite().any() else EMPTY
+        return EMPTY
     if whole and (vocabulary.is_counter(name) or before_time) and _counts_rows(values, name):
         return COUNTER
     if whole and (vocabulary.is_station(name) or vocabulary.is_identifier(name)) and before_time:
@@ -199,9 +204,9 @@ def _marks_another(name: str, names: list[str]) -> bool:
     return any(other.lower() in stems for other in names)
 
 
-def _counts_rows(values: pl.Series, name: str) -> bool:
-    if values.null_count() or len(values) < (2 if vocabulary.is_counter(name) else 10):
+def _counts_rows(values: Floats, name: str) -> bool:
+    if np.isnan(values).any() or len(values) < (2 if vocabulary.is_counter(name) else 10):
         return False
-    steps = np.diff(values.head(_SAMPLE_ROWS).to_numpy())
-    varied = values.head(_SAMPLE_ROWS).n_unique() >= min(len(values) / 2, 30)
+    steps = np.diff(values[:_SAMPLE_ROWS])
+    varied = len(np.unique(values[:_SAMPLE_ROWS])) >= min(len(values) / 2, 30)
     return varied and max((steps == 1).mean(), (steps == -1).mean()) > 0.7

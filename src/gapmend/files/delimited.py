@@ -39,9 +39,7 @@ def read_delimited(label: str, name: str, data: bytes, options: ReadOptions) -> 
     body = [cells for line, cells in sample if line >= header.first_line]
     sheet = None
     if separator != " " and not any(f'{separator} "' in line for line in lines):
-        start = sum(len(line) + 1 for line in lines[: header.first_line - 1])
-        encoded = text[start:].encode()
-        sheet = _read_columns(label, name, encoded, separator, header, body, options)
+        sheet = _read_columns(label, name, text.encode(), separator, header, body, options)
     if sheet is None:
         rows = _rows(label, text, separator, header.first_line)
         if separator == " ":
@@ -73,8 +71,13 @@ def _decode(label: str, data: bytes, encoding: str | None) -> tuple[str, str]:
 def _sample_lines(head: str, header_line: int) -> list[str]:
     """The first lines, however many of them are comments."""
     lines = head.split("\n")
-    bodies = (i for i, line in enumerate(lines) if line.strip() and line[0] != "#")
-    return lines[: next(islice(bodies, _SAMPLE_ROWS + header_line, None), None)]
+    rows = characters = 0
+    for count, line in enumerate(lines[header_line:], header_line):
+        if line.strip() and line[0] != "#":
+            rows, characters = rows + 1, characters + len(line)
+            if rows > _SAMPLE_ROWS or (rows > _SAMPLE_ROWS / 3 and characters > 40_000):
+                return lines[:count]
+    return lines
 
 
 def _chosen_separator(written: str | None) -> str | None:
@@ -86,7 +89,7 @@ def _chosen_separator(written: str | None) -> str | None:
 
 def _likeliest_separator(lines: list[str]) -> str:
     """The one that cuts out the most stamps and numbers."""
-    last = "\n".join([line for line in lines if line.strip()][-20:])
+    last = "\n".join([line for line in lines if line.strip()][-12:])
 
     def readable(separator: str) -> tuple[float, int]:
         rows = [cells for _, cells in _rows("", last, separator, strict=False) if len(cells) > 1]
@@ -150,14 +153,20 @@ def _read_columns(
     text_schema: dict[str, pl.DataType] = dict.fromkeys(header.names, pl.String())
     floats, words = _plain_numbers(header.names, sample, separator, options)
     attempts = [(text_schema | dict.fromkeys(floats, pl.Float64()), words)] if floats else []
+    above = header.first_line - 1
     for schema, null_values in [*attempts, (text_schema, [])]:
         try:
             frame = pl.read_csv(
-                data, has_header=False, separator=separator, schema=schema, null_values=null_values
+                data,
+                has_header=False,
+                skip_lines=above,
+                separator=separator,
+                schema=schema,
+                null_values=null_values,
             )
         except pl.exceptions.PolarsError:
             continue
-        if b'"' in data and len(frame) != data.count(b"\n") + (not data.endswith(b"\n")):
+        if b'"' in data and above + len(frame) != data.count(b"\n") + (not data.endswith(b"\n")):
             return None
         lines = np.arange(header.first_line, header.first_line + len(frame))
         return Sheet(label, name, frame, lines, units=header.units, notes=header.notes)
@@ -168,7 +177,7 @@ def _plain_numbers(
     names: list[str], sample: list[list[str]], separator: str, options: ReadOptions
 ) -> tuple[list[str], list[str]]:
     """The columns that lose nothing as floats, and the words for no value that they hold."""
-    sample = [row for row in sample[:100] if len(row) == len(names)]
+    sample = [row for row in sample[:50] if len(row) == len(names)]
     columns = dict(zip(names, map(set, zip(*sample, strict=True)), strict=False))
     floats, words, text = [], set(), set()
     for name, cells in columns.items():

@@ -84,7 +84,7 @@ def find_header(label: str, sample: Sequence[Row], line: int | None) -> Header:
     if not sample:
         raise NoTableError(f"{label} is empty")
     rows = [cells for _, cells in sample]
-    data = _DataPattern(rows[-30:])
+    data = _DataPattern(rows[-20:])
     if line is None:
         start = _first_run(rows, data.is_typical)
         above = [i for i in range(start) if data.is_named_by(rows[i])]

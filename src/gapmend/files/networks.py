@@ -152,7 +152,7 @@ class Networks:
         stack = self._stack
 
         def has_cells(column: str) -> bool:
-            return any(stack.parts[i].numbers[column].count() for i in stack.holders(column))
+            return any(column not in stack.parts[i].left_out for i in stack.holders(column))
 
         plan = {n: p for n, p in plan.items() if any(map(has_cells, p.columns))} or plan
         name, place = next(iter(plan.items()))
@@ -175,7 +175,13 @@ class Networks:
     ) -> tuple[Ints | slice, Floats]:
         rows, picks = self._rows(column, quantity)
         values = self._stack.values(column)[picks]
+        lowest, highest = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
         codes = (*self._settings.network(network).missing, *self._codes)
+        codes = tuple(
+            code for code in codes if lowest - 1 <= code <= highest + 1 or abs(code) > 1e7
+        )
+        if not codes and np.isfinite(highest - lowest):
+            return rows, values
         missing = is_missing_code(values, codes) | np.isinf(values)
         return rows, np.where(missing, np.nan, values) if missing.any() else values
 
@@ -231,8 +237,7 @@ class Networks:
     def _table(self, network: str) -> Table:
         stack, place, lane = self._stack, self.placements[network], self.lanes[network]
         grid, width = lane.timeline.grid, len(place.groups)
-        values = np.full((lane.tick_count * width, len(place.columns)), np.nan)
-        column_cells = values[:, 0] if len(place.columns) == 1 else np.empty(len(values))
+        cells = np.empty((len(place.columns), lane.tick_count * width))
         for j, column in enumerate(place.columns):
             rows, given = self._cells(column, place.quantity, network)
             key = lane, stack.holders(column)
@@ -242,14 +247,13 @@ class Networks:
                     group = np.searchsorted(place.groups, group)
                 self._snaps[key] = Snap(grid, lane.first_tick, width, group, stack.time_ms[rows])
                 self.tally["moved"] += self._snaps[key].moved * lane.timeline.is_even
-            column_cells.fill(np.nan)
-            clash = self._snaps[key].place(given, column_cells, self.tally)
-            values[:, j] = column_cells
+            clash = self._snaps[key].place(given, cells[j], self.tally)
             if clash and not self.conflict:
                 pair = np.sort(np.arange(len(stack.time_ms))[rows][list(clash)])
                 self.conflict = f"{stack.place(*pair)}, column {shown(column)}"
-        self.tally["observed"] += values.size - int(np.count_nonzero(np.isnan(values)))
-        return Table(place.names, values.reshape(lane.tick_count, -1), grid, lane.first_tick)
+        self.tally["observed"] += cells.size - int(np.count_nonzero(np.isnan(cells)))
+        values = np.ascontiguousarray(cells.T).reshape(lane.tick_count, -1)
+        return Table(place.names, values, grid, lane.first_tick)
 
     def _drop_what_was_never_measured(self) -> None:
         """Among several quantities, a station that has no value for one does not measure it."""

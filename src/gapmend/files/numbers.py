@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from gapmend.files.options import ReadOptions
 from gapmend.files.sheet import Sheet, shown, spread
+from gapmend.models.arrays import Floats, Ints
 from gapmend.models.errors import GapmendError
 
 _MISSING = (
@@ -17,6 +19,7 @@ _MISSING = (
 )
 _UNIT = r"\s*(?:[°º℃%µμ][^\d]*|\s[^\W\d_][^\d]*)[23]?$"
 _NUMBER = re.compile(r"[-+−(]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?[-)]?")  # noqa: RUF001
+_NO_ROWS = np.empty(0, np.int64)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -91,24 +94,24 @@ def _unproven_mark(sheet: Sheet, name: str, cells: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Numbers:
-    values: pl.Series  # null where there is none
-    bad_rows: pl.Series  # of cells that are neither a number nor missing
+    values: Floats  # NaN where there is none
+    bad_rows: Ints  # of cells that are neither a number nor missing
     is_text: bool
 
 
 def read_numbers(column: pl.Series, decimal: str, missing: Sequence[str]) -> Numbers:
     """`missing` holds the user's own words for no value."""
     if column.dtype != pl.String:
-        numeric = column.dtype.is_numeric() or column.dtype == pl.Null
-        values = column.cast(pl.Float64) if numeric else pl.Series(dtype=pl.Float64)
-        return Numbers(values, pl.Series(dtype=pl.UInt32), not numeric)
+        if column.dtype.is_numeric() or column.dtype == pl.Null:
+            return Numbers(column.cast(pl.Float64).to_numpy(), _NO_ROWS, False)
+        return Numbers(np.empty(0), _NO_ROWS, True)
     if decimal == ",":
         values = column.str.replace_many([".", ","], ["?", "."]).cast(pl.Float64, strict=False)
     else:
         values = column.cast(pl.Float64, strict=False)
     rows = (values.is_null() & column.is_not_null()).arg_true()
     if not len(rows):
-        return Numbers(values, rows, False)
+        return Numbers(values.to_numpy(), _NO_ROWS, False)
 
     cells = column.gather(rows)
     spellings = cells.unique()
@@ -124,7 +127,7 @@ def read_numbers(column: pl.Series, decimal: str, missing: Sequence[str]) -> Num
     words = spellings.filter(numbers.is_null() & ~is_missing)
     bad_rows = rows.filter(cells.is_in(words.implode()))
     is_text = len(bad_rows) > values.count() and len(words) >= values.drop_nulls().n_unique()
-    return Numbers(values, bad_rows, is_text)
+    return Numbers(values.to_numpy(), bad_rows.cast(pl.Int64).to_numpy(), is_text)
 
 
 def _spelled_out(text: pl.Series, decimal: str) -> pl.Series:

@@ -16,7 +16,7 @@ from gapmend.files.stamp_checks import check_repeated_hour, stray_stamps
 from gapmend.files.time_columns import TimeColumn, find_time_columns, read_time
 from gapmend.files.time_style import TimeStyle
 from gapmend.files.zones import Zone, parse_offset
-from gapmend.models.arrays import Bools, Ints
+from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.errors import GapmendError
 
 _DROP = "--drop-invalid to go on without"
@@ -32,7 +32,7 @@ class Part:
     quantity: str | None  # the column that names what was measured
     group: Ints  # each row's position in `groups`
     groups: list[tuple[str, str | None]]  # station and quantity
-    numbers: dict[str, pl.Series]  # of the columns that are measurements or empty
+    numbers: dict[str, Floats]  # of the columns that are measurements or empty
     left_out: dict[str, str]  # why, for each column that is none
     date_order: str | None
     warnings: list[str]
@@ -219,7 +219,7 @@ def _measurements(
     quantity: str | None,
     options: ReadOptions,
     warnings: list[str],
-) -> tuple[dict[str, pl.Series], dict[str, str]]:
+) -> tuple[dict[str, Floats], dict[str, str]]:
     asked = matching(options.values, names)
     ignored = matching(options.ignore, names)
     # With a column of quantities, --value may name those instead.
@@ -238,16 +238,12 @@ def _measurements(
         column = column.cast(pl.String) if column.dtype == pl.Enum else column
         read = read_numbers(column, marks.get(name, "."), options.missing)
         before_time = everything.index(name) < everything.index(time.name) < len(everything) - 1
-        if name in asked and column.dtype == pl.String:
+        if name in asked and (column.dtype == pl.String or not read.is_text):
             reason = None
         elif read.is_text and not _are_spoilt_numbers(column, read):
             reason = roles.TIME if column.dtype.is_temporal() else roles.TEXT
         else:
-            reason = (
-                None
-                if name in asked
-                else roles.why_unmeasured(read.values, everything, before_time)
-            )
+            reason = roles.why_unmeasured(name, read.values, everything, before_time)
         if reason is not None:
             left_out[name] = reason
         if reason in (None, roles.EMPTY):

@@ -96,8 +96,11 @@ def counted(count: int, noun: str) -> str:
 def spread(column: pl.Series, count: int = 200) -> pl.Series:
     """A sample of cells with values, from the start and from all over."""
     if len(column) > 2 * count:
-        rows = np.linspace(count, len(column) - 1, count).astype(np.int64)
-        sample = column.gather(np.concatenate([np.arange(count), rows])).drop_nulls()
+        # Slices, because picking single cells would first join all of the column's chunks.
+        sample, length = column.head(count), count // 5
+        for fifth in range(1, 6):
+            sample.append(column.slice(count + (len(column) - count) * fifth // 5 - length, length))
+        sample = sample.rechunk().drop_nulls()
         if len(sample) >= count // 10:
             return sample
     return column.drop_nulls().head(2 * count)

@@ -115,12 +115,17 @@ class Snap:
         self.moved = int(np.count_nonzero(off_tick_ms))
         self.cell = (ticks - first_tick) * width + group
         self.contested = np.empty(0, np.int64)
-        if not (self.cell[1:] > self.cell[:-1]).all():
+        self._in_order = (self.cell[1:] > self.cell[:-1]).all()
+        if not self._in_order:
             self.contested = np.flatnonzero((np.bincount(self.cell) > 1)[self.cell])
         self._off_tick_ms = off_tick_ms[self.contested]
 
     def place(self, values: Floats, cells: Floats, tally: Counter[str]) -> tuple[int, int] | None:
         """Write a column into `cells`. Returns two rows that disagree on a cell, if any do."""
+        if self._in_order and len(values) == len(cells):
+            cells[:] = values
+            return None
+        cells.fill(np.nan)
         cells[self.cell] = values
         if not len(self.contested):
             return None

@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gapmend.files import columns as roles
 from gapmend.files import vocabulary
@@ -17,6 +19,8 @@ from gapmend.files.time_style import TimeStyle
 from gapmend.files.zones import Zone
 from gapmend.models.arrays import Floats, Ints
 from gapmend.models.errors import GapmendError
+
+T = TypeVar("T", np.int64, np.float64)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Stack:
 
     def values(self, column: str) -> Floats:
         """For the rows of the parts that hold the column."""
-        return pl.concat([self.parts[i].numbers[column] for i in self.holders(column)]).to_numpy()
+        return _joined([self.parts[i].numbers[column] for i in self.holders(column)])
 
     def place(self, *rows: int) -> str:
         parts = np.searchsorted(self.starts, rows, side="right") - 1
@@ -86,7 +90,7 @@ def stack_sheets(sheets: list[Sheet], options: ReadOptions) -> Stack:
     )
 
 
-def _joined(arrays: list[Ints]) -> Ints:
+def _joined(arrays: list[NDArray[T]]) -> NDArray[T]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
@@ -176,7 +180,7 @@ def _disagree(parts: list[Part], measured: list[str]) -> bool:
     """Whether parts give one column different values for one period, so are of different things."""
     votes: Counter[bool] = Counter()
     for name in measured[:20]:
-        holders = [part for part in parts if name in part.numbers and part.numbers[name].count()]
+        holders = [part for part in parts if name in part.numbers and name not in part.left_out]
         for first, second in pairwise(sorted(holders, key=lambda part: part.time_ms.min())):
             shared = sorted(set(first.groups) & set(second.groups), key=str)
             if not shared or second.time_ms.min() >= first.time_ms.max():
@@ -191,7 +195,7 @@ def _disagree(parts: list[Part], measured: list[str]) -> bool:
 
 def _readings(part: Part, name: str, key: tuple[str, str | None]) -> pl.DataFrame:
     frame = pl.DataFrame({"time": part.time_ms, "value": part.numbers[name]})
-    return frame.filter(part.group == part.groups.index(key)).drop_nulls()
+    return frame.filter(part.group == part.groups.index(key)).drop_nans()
 
 
 def _common_style(parts: list[Part], time_ms: Ints, options: ReadOptions) -> TimeStyle:

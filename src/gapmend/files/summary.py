@@ -60,7 +60,7 @@ def doubts(networks: Networks, settings: Settings) -> list[str]:
         place = networks.placements[name]
         for code, series in _likely_codes(table):
             codes.setdefault(code, []).append(place.columns[series % len(place.columns)])
-        kinds = {vocabulary.quantity_of(place.quantity or column) for column in place.columns}
+        kinds = {vocabulary.quantity_of(place.quantity or column) for column in place.columns[:5]}
         kind = kinds.pop() if len(kinds) == 1 else None
         if kind in ("direction", "precipitation") and settings.network(name).kind == "continuous":
             unset.setdefault(kind, []).append(

@@ -112,19 +112,22 @@ _QUANTITIES = {
 }
 
 
+_BY_WORD = "|".join(rf"(?P<{key}>\b({words})\d*\b)" for key, (words, _) in _QUANTITIES.items())
+_BY_UNIT = "|".join(
+    f"(?P<{key}>(?<![a-z])({units})(?![a-z]))" for key, (_, units) in _QUANTITIES.items() if units
+)
+
+
 def quantity_of(name: str, unit: str = "") -> str | None:
     """What a column measures, if its name or unit says so.
 
     >>> quantity_of("Air [°C]"), quantity_of("Tempelhof")
     ('temperature', None)
     """
-    for quantity, (words, _) in _QUANTITIES.items():
-        if re.search(rf"\b({words})\d*\b", plain(name)):
-            return quantity
-    for quantity, (_, units) in _QUANTITIES.items():
-        if units and re.search(rf"(?<![a-z])({units})(?![a-z])", f"{name} {unit}".lower()):
-            return quantity
-    return None
+    by_word = (found.lastgroup for found in re.finditer(_BY_WORD, plain(name)))
+    by_unit = (found.lastgroup for found in re.finditer(_BY_UNIT, f"{name} {unit}".lower()))
+    fitting = set(by_word) or set(by_unit)
+    return next((quantity for quantity in _QUANTITIES if quantity in fitting), None)
 
 
 def is_unit(cell: str) -> bool:
