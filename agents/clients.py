@@ -4,6 +4,7 @@ A `KafkaException` from here means: forget what was under way, and start again f
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 from confluent_kafka import (
@@ -59,19 +60,48 @@ class Sender:
             try:
                 return self.producer.produce(topic, *fields, **named_fields)
             except BufferError:
-                self.producer.poll(0.02)
+                with _true_error():
+                    self.producer.poll(0.02)
 
     def note(self, error: KafkaError | None, _: Message) -> None:
         """A delivery callback that has `flush` raise a failure."""
         self._failure = self._failure or error
 
     def flush(self) -> None:
-        # A timeout, unlike an endless wait, returns the moment that the queue is empty.
-        while self.producer.flush(1):
-            pass
+        with _true_error():
+            while self.producer.flush(1):
+                pass
         failure, self._failure = self._failure, None
         if failure is not None:
             raise KafkaException(failure)
+
+    def commit_transaction(self) -> None:
+        self.flush()
+        while True:
+            try:
+                with _true_error():
+                    return self.producer.commit_transaction(ANSWER_LIMIT_S)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+
+    def abandon(self) -> None:
+        """Drop all that is unsent. Reports left unserved would keep the producer alive."""
+        self.producer.purge()
+        for _ in range(2):  # A fatal error cuts the first round short.
+            with suppress(KafkaException):
+                self.flush()
+
+
+@contextmanager
+def _true_error() -> Iterator[None]:
+    """confluent-kafka goes on calling back after a fatal error, which turns it into SystemError."""
+    try:
+        yield
+    except SystemError as error:
+        if isinstance(error.__cause__, KafkaException):
+            raise error.__cause__ from None
+        raise
 
 
 class Reader:
@@ -121,7 +151,13 @@ def offsets(
     answers = admin.list_offsets(
         asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=ANSWER_LIMIT_S
     )
-    return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+    try:
+        return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+    except KafkaException:
+        # After a broker's restart, librdkafka would go on asking the leader that it remembers.
+        for topic in {at.topic for at in asked}:
+            admin.list_topics(topic, timeout=ANSWER_LIMIT_S)
+        raise
 
 
 def describe(admin: AdminClient, topics: list[str]) -> dict[str, tuple[str, int]]:

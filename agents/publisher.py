@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 
 from gapmend.agents.checkpoints import Write
 from gapmend.agents.clients import ANSWER_LIMIT_S, Sender
@@ -75,14 +75,8 @@ class Publisher:
     def commit(self, mark: int) -> int:
         """Make all that was sent visible at once. Returns the changelog offset of the mark."""
         self.write([(MARK, str(mark).encode())])
-        self._sender.flush()
-        while self.opened_at is not None:
-            try:
-                self._sender.producer.commit_transaction(ANSWER_LIMIT_S)
-                self.opened_at = None
-            except KafkaException as error:
-                if not error.args[0].retriable():
-                    raise
+        self._sender.commit_transaction()
+        self.opened_at = None
         self._status.published.update(self._counts)
         self._status.count_dead_letters(self._letters)
         self._counts, self._letters = Counter(), []
@@ -90,8 +84,7 @@ class Publisher:
 
     def close(self) -> None:
         """Abandon any open transaction. The partition's next publisher aborts it."""
-        self._sender.producer.purge()
-        self._sender.producer.poll(0)
+        self._sender.abandon()
 
     def _begin(self) -> None:
         if self.opened_at is None:

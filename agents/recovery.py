@@ -66,7 +66,7 @@ class Recovery:
                 self._shards.pop(partition).close()
 
     def _open(self, partitions: list[int]) -> None:
-        context = self._context
+        context, start = self._context, time.monotonic()
         # Fencing is mostly waiting, so it is done for all at once.
         with ThreadPoolExecutor(16) as pool:
             fences = {
@@ -77,6 +77,9 @@ class Recovery:
             with self._guard(partition):
                 shard = self._shards[partition] = Shard(context, partition, fence.result())
                 shard.recover()
+        if opened := [str(each) for each in partitions if each in self._shards]:
+            seconds = time.monotonic() - start
+            logger.info("Took over partitions %s of the log in %.2f s", ", ".join(opened), seconds)
 
     def _check_settings(self) -> None:
         for shard in self._shards.values():

@@ -16,6 +16,7 @@ from gapmend.agents import clients
 from gapmend.agents.clients import ANSWER_LIMIT_S, SESSION_TIMEOUT_S, Place
 from gapmend.agents.pacing import Pace, Reached
 from gapmend.agents.topics import Topics
+from gapmend.models.errors import GapmendError
 from gapmend.models.readings import Clock
 from gapmend.models.settings import Settings
 
@@ -89,7 +90,7 @@ class Sources:
         }
         self._names = {place: str(source) for place, source in self._all.items()}
         self.pace = Pace(len(self._all))
-        self.reassigned = False
+        self._granted: list[Place] | None = None  # by a rebalance, and not yet taken up
         self._next: dict[Place, int] = {}  # the offset after the last one delivered
         self._polled: dict[Place, int] = {}
         self._ends: dict[Place, int] = {}
@@ -104,16 +105,18 @@ class Sources:
                 list(self._layout), on_assign=self._on_assign, on_revoke=self._on_revoke
             )
 
+    @property
+    def reassigned(self) -> bool:
+        """Nothing more is read until the next `survey`."""
+        return self._granted is not None
+
     def poll(self, most: int, wait: bool) -> dict[Source, list[Any]]:
-        """Nothing for a source is returned before the `clock` that follows its assignment."""
         messages: list[Any] = self._consumer.consume(1, _IDLE_WAIT_S if wait else 0)
         if messages or not wait:
             messages += self._consumer.consume(most, _GATHER_S)
-        if self.reassigned:
-            if messages:  # They could be from before the rebalance, or after it.
-                self._consumer.assign(self._positions())
-            return {}
         self._polled = {}
+        if self._granted is not None:  # Whoever has their partitions now will read these again.
+            return {}
         if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_record(message)]
         runs: dict[Source, list[Any]] = {}
@@ -145,6 +148,9 @@ class Sources:
         self._surveyed_ms = time.time_ns() // 1_000_000
         if clients.describe(self._admin, self._topics) != self._layout:
             raise TopicsChangedError
+        granted, self._granted = self._granted, None
+        if granted is not None:
+            self._take_up(granted)
         self._ends = clients.offsets(self._admin, self._next, "latest")
         others = [TopicPartition(*place) for place in self._all if place not in self._next]
         if others and self._behind():
@@ -153,7 +159,6 @@ class Sources:
 
     def clock(self) -> Clock:
         """A source is drained if all that it held at the last `survey` has been delivered."""
-        self.reassigned = False
         behind = self._behind()
         drained = {
             self._names[place]: at for place, at in self._next.items() if place not in behind
@@ -189,9 +194,6 @@ class Sources:
     def _behind(self) -> list[Place]:
         return [place for place, at in self._next.items() if at < self._ends.get(place, at + 1)]
 
-    def _positions(self) -> list[TopicPartition]:
-        return [TopicPartition(*place, offset) for place, offset in self._next.items()]
-
     def _is_record(self, message: Any) -> bool:
         error = message.error()
         if error is None:
@@ -204,25 +206,31 @@ class Sources:
         return False
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        places = [(each.topic, each.partition) for each in assigned]
+        """An exception would not get out of a callback whole, so `_take_up` does the work."""
+        self._granted = [(each.topic, each.partition) for each in assigned]
+        consumer.assign([])
+
+    def _on_revoke(self, *_: object) -> None:
+        with suppress(GapmendError):
+            self.commit()
+        self._next, self._granted = {}, []
+
+    def _take_up(self, places: list[Place]) -> None:
         if not self._all.keys() >= {*places}:
             raise TopicsChangedError
         firsts = clients.offsets(self._admin, places, "earliest")
+        asked = [TopicPartition(*place) for place in places]
+        answers = self._consumer.committed(asked, timeout=ANSWER_LIMIT_S) if asked else []
         ends = clients.offsets(self._admin, places, "latest")
         starts = {}
-        for committed in consumer.committed(assigned, timeout=ANSWER_LIMIT_S) if places else []:
+        for committed in answers:
             if committed.error:
                 raise KafkaException(committed.error)
             place = committed.topic, committed.partition
             starts[place] = self._start(committed, range(firsts[place], ends[place]))
-        self._next, self._ends, self._polled, self._committed = starts, ends, {}, {}
-        self.pace, self.reassigned = Pace(len(self._all)), True
-        consumer.assign(self._positions())
-        consumer.resume(assigned)
-
-    def _on_revoke(self, *_: object) -> None:
-        self.commit()
-        self._next, self._polled, self.reassigned = {}, {}, True
+        self._next, self._committed, self.pace = starts, {}, Pace(len(self._all))
+        self._consumer.assign([TopicPartition(*place, at) for place, at in starts.items()])
+        self._consumer.resume(asked)
 
     def _start(self, committed: TopicPartition, held: range) -> int:
         source = self._all[committed.topic, committed.partition]

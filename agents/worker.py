@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from aiokafka.errors import KafkaConnectionError
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from threadpoolctl import threadpool_limits
@@ -38,6 +39,10 @@ _GOODBYE_LIMIT_S = 5
 def run(settings: Settings, patience_s: float = 0) -> None:
     """Work until SIGTERM or Ctrl-C. Threads may be left waiting for Kafka, so then `os._exit`."""
     configure_logging(settings)
+    if settings.log_level != "debug":
+        # Each of a dozen clients would report every retry. The agents say what matters, once.
+        for library in ("aiokafka", "librdkafka"):
+            logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     input_formats(settings)
     settings = msgspec.structs.replace(settings, web_port=_claim_port(settings))
     # With Python's 5 ms, the engine would wait that long after each array operation for ingest.
@@ -77,6 +82,8 @@ async def _serve(
     def raise_any_failure() -> None:
         failures = [task.exception() for task in tasks if task.done() and not task.cancelled()]
         for failure in filter(None, [agents.failure, faust_fixes.failure(agents.app), *failures]):
+            if isinstance(failure, KafkaConnectionError):
+                raise GapmendError("Kafka went away while the worker was starting")
             raise failure
 
     try:
@@ -85,6 +92,8 @@ async def _serve(
             await asyncio.sleep(0.1)
         for each in _SIGNALS:  # A second one ends the worker at once, which loses nothing.
             signal.signal(each, signal.SIG_DFL)
+        if not compiled.done():  # Nothing has been read yet.
+            return
         draining = loop.create_task(agents.drain())
         while not draining.done() and status.broker_reachable:
             await asyncio.wait([draining], timeout=0.1)

@@ -5,17 +5,22 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from urllib.request import urlopen
 
+import msgspec
 import numpy as np
 import orjson
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from gapmend.agents import clients
 from gapmend.agents.connection import client_config, consumer_config, producer_config
 from gapmend.agents.sources import GROUP
 from gapmend.agents.topics import Topics, ensure_topics
 from gapmend.broker.processes import Child, free_port
+from gapmend.engine.network import Network
+from gapmend.engine.replay import table_readings
 from gapmend.models.times import format_time
 
 OUTPUTS = ("rankings", "imputations", "gaps")
@@ -46,7 +51,8 @@ class Worker:
     def __exit__(self, *_):
         self.kill()
 
-    def start(self):
+    def start(self, sabotage=""):
+        """`sabotage` is code that runs in the worker first."""
         (self.folder / "gapmend.toml").write_text(self.config)
         self._starts += 1
         self._log = self.folder / f"worker-{self._starts}.log"
@@ -57,7 +63,8 @@ class Worker:
             "GAPMEND_CONFIG": str(self.folder / "gapmend.toml"),
         }
         flags = ["--data-dir", str(self.data_dir), "--web-port", str(self.port), "--wait", "60"]
-        command = [sys.executable, "-m", "gapmend", "worker", *flags]
+        program = f"{sabotage}\nfrom gapmend.cli import main\nmain()"
+        command = [sys.executable, "-c", program, "worker", *flags]
         self.child = Child(command, self._log, os.environ | variables)
         return self
 
@@ -80,6 +87,15 @@ class Worker:
         self.until(lambda: "Ready" in self.log, "the worker to start", 280)
         return self
 
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        with urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=30) as answer:
+            families = text_string_to_metric_families(answer.read().decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
     def exit_status(self):
         status = self.child.process.wait(120)
         self.kill()
@@ -101,8 +117,11 @@ class Worker:
 def measurements(table, network=None, rows=slice(None)):
     """A table's readings as keys and values, one a record, in time order."""
     extra = {} if network is None else {"network": network}
-    for time_ms, row in zip(table.times_ms()[rows].tolist(), table.values[rows], strict=True):
-        stamp = format_time(time_ms)
+    for number in range(len(table.values))[rows]:
+        row, stamp = (
+            table.values[number],
+            format_time(table.grid.time_ms(table.first_tick + number)),
+        )
         present = np.flatnonzero(~np.isnan(row))
         for column, value in zip(present.tolist(), row[present].tolist(), strict=True):
             name = table.names[column]
@@ -120,6 +139,8 @@ class Cluster:
         self._offsets = clients.Consumer(consumer_config(settings, GROUP))
         self._positions = defaultdict(int)
         self._seen = defaultdict(list)
+        self._folded = defaultdict(int)
+        self._latest = defaultdict(lambda: ({}, {}))
 
     def send(self, records, topic="measurements", **fields):
         producer = Producer(producer_config(self.settings) | {"message.max.bytes": 8_000_000})
@@ -156,8 +177,10 @@ class Cluster:
 
     def latest(self, topic):
         """The last record for each key, without its revision, which must only ever have risen."""
-        latest, revisions = {}, {}
-        for message in self.messages(topic):
+        latest, revisions = self._latest[topic]
+        messages = self.messages(topic)
+        start, self._folded[topic] = self._folded[topic], len(messages)
+        for message in messages[start:]:
             key, record = tuple(orjson.loads(message.key())), orjson.loads(message.value())
             revision = record.pop("revision")
             assert revision > revisions.get(key, -1), f"{key}: revision {revision} repeats or falls"
@@ -181,8 +204,38 @@ class Cluster:
                 unread += spans[at.partition].stop - max(at.offset, spans[at.partition].start)
         return unread
 
-    def ranked_at(self, table, network="default"):
-        """Whether the last rankings are those of the table's last row, as when history ends."""
-        end = format_time(int(table.times_ms()[-1]))
+    def ranked_at(self, table, network="default", row=-1):
+        """Whether all rankings have reached a row, as they do when history ends there."""
+        end = format_time(int(table.times_ms()[row]))
         times = [each["time"] for key, each in self.latest("rankings").items() if key[0] == network]
-        return bool(times) and set(times) == {end}
+        return bool(times) and min(times) >= end
+
+    def outputs(self):
+        return {topic: dict(self.latest(topic)) for topic in OUTPUTS}
+
+
+def narrow(settings):
+    """Two partitions start sooner than eight."""
+    return msgspec.structs.replace(settings, partitions=2)
+
+
+def engine_outputs(tables, **keys):
+    """What `Cluster.outputs` should give for these networks, from the engine without Kafka."""
+    outputs = {topic: {} for topic in OUTPUTS}
+    for name, table in tables.items():
+        network = Network(name, **keys)
+        pushed = [each for out in network.push(table_readings(table)) for each in out.records()]
+        for record in [*pushed, *network.flush()]:
+            plain = orjson.loads(msgspec.json.encode(record))
+            del plain["revision"]
+            outputs[record.topic][tuple(orjson.loads(record.key()))] = plain
+    return outputs
+
+
+def differences(found, expected):
+    return [
+        (topic, key, found[topic].get(key), expected[topic].get(key))
+        for topic in OUTPUTS
+        for key in sorted(found[topic].keys() | expected[topic].keys())
+        if found[topic].get(key) != expected[topic].get(key)
+    ]
