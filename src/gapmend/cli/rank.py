@@ -60,8 +60,8 @@ def command(
         records = list(_records(measured, base))
     if unranked := [record.series for record in records if not record.pcc]:
         click.echo(
-            f"Warning: {len(unranked):,} series, such as {unranked[0]!r}, have no reference: a pair "
-            "must share enough ticks (see --min-overlap), and both must vary over them.",
+            f"Warning: {len(unranked):,} series, such as {unranked[0]!r}, have no reference: "
+            "a pair must share enough ticks (see --min-overlap), and both must vary over them.",
             err=True,
         )
     if layout == "csv":

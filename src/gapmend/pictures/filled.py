@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from gapmend.engine.filling import Filled
 from gapmend.engine.similarity.terms import FULL_CIRCLE
@@ -27,7 +27,7 @@ _WITHHELD = {"color": GREY, "alpha": 0.18, "linewidth": 0}
 class _Trace:
     """One series at the ticks at which it was due. An observed value is its own estimate."""
 
-    time: Ints
+    time: NDArray[np.datetime64]
     missing: Bools
     value: Floats
     lower: Floats
@@ -62,8 +62,9 @@ def draw_filled(table: Table, filled: Filled, path: Path) -> None:
             "estimated": Line2D([], [], color=ORANGE),
             "90% interval": Patch(**_BAND),  # type: ignore[arg-type]
             "withheld": Patch(**_WITHHELD),  # type: ignore[arg-type]
-            "times are UTC": Patch(alpha=0),
         }
+        if not np.isnan(filled.estimates.value).any():
+            del legend["withheld"]
         figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=len(legend))
 
 
@@ -88,16 +89,20 @@ def _draw_close_up(axes: Axes, whole: Axes, trace: _Trace) -> None:
     margin = max(int(lengths[gap]), 12)
     part = trace[max(starts[gap] - margin, 0) : stops[gap] + margin]
     _draw(axes, part)
-    axes.set_title(f"a gap of {lengths[gap]:,} tick{'s' * int(lengths[gap] > 1)}", color=GREY)
+    began = np.datetime_as_string(trace.time[starts[gap]], "m").replace("T", " ")
+    ticks = f"{lengths[gap]:,} ticks from" if lengths[gap] > 1 else "one tick at"
+    axes.set_title(f"{ticks} {began} UTC", color=GREY)
     if len(part.time) < len(trace.time):
-        whole.axvspan(*part.time[[0, -1]], fill=False, edgecolor=style.INK, lw=0.6, zorder=5)
+        whole.axvspan(*part.time[[0, -1]], fill=False, edgecolor=GREY, lw=0.6, zorder=5)
 
 
 def _draw(axes: Axes, trace: _Trace) -> None:
+    if not len(trace.time):
+        return
     few, time = len(trace.time) <= 120, trace.time
     look = {"linewidth": 1.2 if len(time) < 1000 else 0.5, "marker": "o" * few, "markersize": 2.5}
     # Estimates are drawn from the reading before a gap to the one after it.
-    joined = np.convolve(trace.missing, [1, 1, 1])[1:-1] > 0 if len(time) else trace.missing
+    joined = np.convolve(trace.missing, [1, 1, 1])[1:-1] > 0
     # Only a direction's interval, where it crosses north, ends below its start.
     crosses = trace.lower > trace.upper
     lower, upper = np.where(joined, [trace.lower, trace.upper], np.nan)
@@ -112,8 +117,7 @@ def _draw(axes: Axes, trace: _Trace) -> None:
     spans = list(zip(before, after - before, strict=True))
     if spans:
         axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **_WITHHELD)  # type: ignore[arg-type]
-    locator = AutoDateLocator(minticks=3, maxticks=8)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    style.date_ticks(axes.xaxis)
     axes.margins(x=0.005)
 
 

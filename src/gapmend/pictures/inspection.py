@@ -62,10 +62,11 @@ def draw_inspection(period: Period, base: str, reference: str | None, path: Path
             _draw_against_length(below, spans, ranks)
             above.set_title(f"{measure.upper()} against window length")
             below.set_title(f"Rank by {measure.upper()}")
-            below.set_xlabel(f"window: the last … {unit}")
+            below.set_xlabel(f"window length in {unit}, back from the end")
             _rank_axis(below, np.nanmax(ranks, initial=2))
-        grid[0, 1].set_yscale("log")
-        style.plain_log_ticks(grid[0, 1].yaxis)
+        _log_if_positive(grid[0, 1], found)
+        if period.settings.bucket_width is None:
+            grid[0, 1].set_title("CMS against window length, at default widths")
         lines = [Line2D([], [], color=colour, linewidth=2.4) for colour in PALETTE[: len(shown)]]
         labels = [short(names[series], 16) for series in shown]
         right.legend(lines, labels, loc="outside lower center", ncols=len(shown), handlelength=1.2)
@@ -80,8 +81,9 @@ def _references_to_show(
     )  # type: ignore[arg-type]
     first = by_pcc[0] if reference is None else names.index(reference)
     if first < 0 or np.isnan(whole.pcc[base, first]):
+        other = repr(reference) if reference else "another series"
         raise GapmendError(
-            f"{names[base]!r} cannot be compared with {repr(reference) if reference else 'another series'}: "
+            f"{names[base]!r} cannot be compared with {other}: "
             "a pair must share enough ticks (see --min-overlap), and both must vary over them"
         )
     candidates = dict.fromkeys([first, *np.column_stack([by_pcc, by_cms]).ravel()])
@@ -123,11 +125,12 @@ def _draw_widths(axes: Axes, s: Floats, r: Floats, width: float, circular: bool)
     cms = np.array([measure_pair(s, r, one, circular).cms[0, 1] for one in widths.tolist()])
     if lower < upper:
         axes.axvspan(
-            lower, upper, color=GREEN, alpha=0.1, lw=0, label="3 values a bucket to 2 buckets"
+            lower, upper, color=GREEN, alpha=0.1, lw=0, label="from 3 values a bucket to 2 buckets"
         )
     axes.plot(widths, cms, color=ORANGE)
     axes.plot(width, cms[widths == width], "o", color=INK, label=f"width in use: {width:g}")
-    axes.set(xscale="log", xlim=widths[[0, -1]], ylim=0, xlabel="bucket width", ylabel="CMS")
+    axes.set(xscale="log", xlim=widths[[0, -1]], xlabel="bucket width", ylabel="CMS")
+    _log_if_positive(axes, cms)
     axes.set_title("CMS against bucket width")
     style.plain_log_ticks(axes.xaxis)
     axes.legend(loc="upper left")
@@ -142,6 +145,12 @@ def _draw_against_length(axes: Axes, spans: Floats, lines: Floats) -> None:
         )
     axes.set_xscale("log")
     style.plain_log_ticks(axes.xaxis)
+
+
+def _log_if_positive(axes: Axes, values: Floats) -> None:
+    if np.nanmax(values) > 5 * np.nanmin(values) > 0:
+        axes.set_yscale("log")
+        style.plain_log_ticks(axes.yaxis)
 
 
 def _rank_axis(axes: Axes, worst: float) -> None:

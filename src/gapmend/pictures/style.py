@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -34,7 +35,6 @@ _STYLE: Any = {
     "ytick.color": GREY,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
-    "date.converter": "concise",
     "agg.path.chunksize": 20_000,
 }
 
@@ -57,6 +57,16 @@ def short(name: str, length: int = 24) -> str:
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     half = (length - 1) // 2
     return name if len(name) <= length else f"{name[:half]}…{name[-half:]}"
+
+
+def date_ticks(axis: Axis) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+    formats = ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%M:%S"]
+    at_zero = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(
+        ConciseDateFormatter(locator, None, formats, None, at_zero, show_offset=False)  # type: ignore[no-untyped-call]
+    )
 
 
 def plain_log_ticks(axis: Axis) -> None:

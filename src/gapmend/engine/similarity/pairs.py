@@ -190,22 +190,26 @@ class PairState:
         add_products(self._products, integers, change.signs, np.ones(len(self._cuts), bool), unit)
         terms = running_terms(change.rows, integers, change.signs, unit)
         edges = cell_edges(change.columns, self._cuts)
-        for reference, buckets in self._buckets.items():
+        room = self._budget_bytes - self._bucket_bytes()
+        for reference in list(self._buckets):
+            buckets = self._buckets[reference]
+            room += buckets.sums.nbytes
             buckets.add(edges[reference], terms)
-            yield reference, buckets
+            if buckets.sums.nbytes > room:
+                del self._buckets[reference]
+            else:
+                room -= buckets.sums.nbytes
+                yield reference, buckets
 
     def _catch_up(self, change: _Change | None) -> None:
-        limit = 2 * self._bucket_limit()
-        for reference in [r for r, buckets in self._updated(change) if len(buckets.edges) > limit]:
-            del self._buckets[reference]
+        for _ in self._updated(change):
+            pass
 
     def _summed(self, window: Floats, crowded: Bools) -> Iterator[tuple[int, Buckets]]:
         """The buckets of the references that have none. They are kept while the budget lasts."""
         everyone, row_bytes = np.arange(len(crowded)), self._layout.row_bytes
         absent = np.array([r for r in range(len(crowded)) if r not in self._buckets], np.int64)
         room, passing = self._budget_bytes - self._bucket_bytes(), 0
-        while room < 0:
-            room += self._buckets.popitem()[1].sums.nbytes
         group: dict[int, Buckets] = {}
         for reference, column in columns_of(window, absent):
             edges = cells_of(self._coding.wrap(column), self._cuts[reference])
