@@ -3,9 +3,8 @@
 import warnings
 from typing import Any
 
-from gapmend.api.frames import READ_KEYS, read_frame
+from gapmend.api.arguments import read_arguments
 from gapmend.engine.filling import fill_table
-from gapmend.models.settings import Settings, network_settings
 
 
 def fill(
@@ -26,11 +25,10 @@ def fill(
     >>> fill(np.array([1.0, np.nan, np.nan, np.nan, 5.0]), method="cd")
     array([1., 2., 3., 4., 5.])
     """
-    columns = {key: settings.pop(key) for key in READ_KEYS if key in settings}
-    chosen = network_settings(settings)
-    given = read_frame(table, Settings(defaults=chosen), **columns)
+    given, chosen = read_arguments(table, settings)
     filled = {name: fill_table(network, chosen, live) for name, network in given.networks.items()}
-    for message in (*given.warnings, *(text for one in filled.values() for text in one.warnings)):
-        warnings.warn(message, stacklevel=2)
+    for name, cells in filled.items():
+        for message in cells.warnings:
+            warnings.warn(f"{name}: {message}" if len(filled) > 1 else message, stacklevel=2)
     restored = given.restore(filled, flags=flags)
     return (restored, given.report(filled, live)) if report else restored

@@ -45,17 +45,21 @@ def _find_piles(
         start = 0 if sign > 0 else count - 1
         outermost[series] = sign * levels[series, start]
         # A few stray readings may lie beyond the pile.
-        floor = inner = sign * levels[series, start + sign * (count // 200)]
+        floor = nearest = inner = sign * levels[series, start + sign * (count // 200)]
         visits = distinct = 0
         for i in range(count):
             level = sign * levels[series, start + sign * i]
             visits += level == floor
             if level > inner and distinct < 3:
-                inner, distinct = level, distinct + 1
+                nearest, inner, distinct = nearest if distinct else level, level, distinct + 1
             elif level > inner:
                 break
         natural = abs(floor) in NATURAL_LIMITS
         if visits < (2 if natural else 4) or not distinct:
+            continue
+        # A code for no reading piles up too, but far from the readings.
+        body = sign * levels[series, start + sign * (count * 9 // 10)] - inner
+        if distinct == 3 and inner - floor > max(body / 4, 4 * (inner - nearest)):
             continue
         total = strays = at_floor = inside = 0
         for reading in readings[series]:

@@ -53,10 +53,17 @@ def learn_habits(observed: Floats, step_ms: int, kind: Kind) -> Habits:
     levels.sort(axis=1)
     steps.sort(axis=1)
 
-    bottom, habits["middle"], top = (_quantile(levels, level_count, q) for q in (0.02, 0.5, 0.98))
+    shares = 0.02, 0.25, 0.5, 0.75, 0.98
+    bottom, low, habits["middle"], high, top = (_quantile(levels, level_count, q) for q in shares)
+    # Faults may be too common for the outer quantiles, so the inner ones fence them in.
+    bottom, top = (
+        np.maximum(bottom, low - 8 * (high - low)),
+        np.minimum(top, high + 8 * (high - low)),
+    )
+    step = np.minimum(_quantile(steps, step_count, 0.95), 30 * _quantile(steps, step_count, 0.5))
     habits["spread"] = top - bottom
     enough = step_count >= _FEWEST_STEPS
-    habits["step"][enough] = _quantile(steps, step_count, 0.95)[enough]
+    habits["step"][enough] = step[enough]
     only = (habits["readings"] >= 2) & (level_count == 1)
     habits["constant"][only] = levels[only, 0]
     in_six_hours = 6 * HOUR_MS / (step_ms * habits["spacing"])

@@ -37,7 +37,9 @@ class Screening:
         if not observed.size:
             return
         age = min(stop, frame.first_tick + stop - self._joined_tick)
-        if frame.first_tick + stop - self._learned_tick >= doubling_interval(age, _LONGEST_INTERVAL):
+        if frame.first_tick + stop - self._learned_tick >= doubling_interval(
+            age, _LONGEST_INTERVAL
+        ):
             self.habits = learn_habits(observed, frame.step_ms, self._kind)
             self._learned_tick = frame.first_tick + stop
         earliest = max(stop - depth, 0)

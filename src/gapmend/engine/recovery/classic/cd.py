@@ -59,8 +59,8 @@ def choose_rank(matrix: Floats, highest: int) -> int:
     for rank in range(1, min(highest, count - 1) + 1):
         factors = recover(matrix.compress(~held_out, axis=1), rank, ROUNDS, TOLERANCE)
         guesses = predict(factors[None], np.zeros(len(truth), np.int64), references)
-        errors.append(np.nansum((guesses - truth) ** 2))
-        if rank > np.argmin(errors) + 2:
+        errors.append(np.fmax((guesses - truth) ** 2, 0).sum())
+        if min(errors[-2:]) > min(errors):
             break
     return int(np.argmin(errors)) + 1
 

@@ -12,6 +12,8 @@ from gapmend.models.arrays import Floats, Ints
 # The sorts of estimate, each with intervals of its own: from references, from a straight line,
 # and no rain.
 TIED, LINE, DRY = range(3)
+# Lessons grow rarer with age. A new series brings them back, but not to their first pace.
+_AGE_AFTER_A_JOIN = 256
 
 
 @dataclass
@@ -26,13 +28,13 @@ class Learned:
     factor: Floats  # [series]: for the widths of tied estimates
     rain: Floats
     tick: Ints  # of the last lesson
-    age: Ints  # ticks by then since the newest series joined
+    age: Ints  # in ticks, by then
 
     @classmethod
     def nothing(cls, channels: int, series_count: int) -> Self:
         return cls(
             mean=np.zeros((channels, series_count)),
-            scale=np.full((channels, series_count), np.nan),
+            scale=np.ones((channels, series_count)),
             references=np.full((series_count, 1), -1),
             worth=np.ones((series_count, 1)),
             model=np.empty(0),
@@ -50,7 +52,8 @@ class Learned:
         A series that does not vary in the sample borrows the others' scale.
         """
         for channel, sample in enumerate(samples):
-            lowest, missing = np.nan_to_num(np.fmin.reduce(sample)), np.isnan(sample)
+            lowest, missing = np.fmin.reduce(sample), np.isnan(sample)
+            lowest[np.isnan(lowest)] = np.nan_to_num(np.fmin.reduce(lowest))
             count = np.maximum(len(sample) - missing.sum(axis=0), 1)
             above = np.fmax(sample - lowest, 0)
             centre = above.sum(axis=0) / count
@@ -66,14 +69,16 @@ class Learned:
         new = np.full(len(self.factor) + 1, -1)
         new[old[~joined]] = np.flatnonzero(~joined)
 
-        def moved(array: NDArray[Any], axis: int, unknown: float) -> NDArray[Any]:
+        def moved(array: NDArray[Any], axis: int, unknown: Any) -> NDArray[Any]:
             padding = [(0, int(other == axis)) for other in range(array.ndim)]
             return np.pad(array, padding, constant_values=unknown).take(old, axis)
 
-        self.mean, self.scale = moved(self.mean, 1, 0), moved(self.scale, 1, np.nan)
+        # Until the next lesson a new series is taken to be like the others.
+        self.mean = moved(self.mean, 1, np.median(self.mean) if self.mean.size else 0)
+        self.scale = moved(self.scale, 1, np.median(self.scale) if self.scale.size else 1)
         self.references = new[moved(self.references, 0, -1)]
         self.worth, self.factor = moved(self.worth, 0, 1), moved(self.factor, 0, 1)
         if self.model.ndim > 1:
             self.model = moved(self.model, 1, 0)
         if joined.any():
-            self.age = np.array(0)
+            self.age = np.array(min(self.age, _AGE_AFTER_A_JOIN))
