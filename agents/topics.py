@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType, TopicMetadata
+from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from gapmend.models.errors import GapmendError
@@ -21,6 +21,8 @@ PUBLIC = ("measurements", *OUTPUTS, "dead-letters")
 # A refused record may be as large as the input allows, before its headers are added.
 MAX_DEAD_LETTER_BYTES = 8_000_000
 _ANSWER_LIMIT_S = 30
+# The broker that answers may not have heard yet of a topic that was just created.
+_UNREADABLE = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
 # Kafka ages records by their timestamps, so any limit by age would drop history stamped as such.
 _KEPT = {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}
@@ -76,10 +78,11 @@ def ensure_topics(settings: Settings, admin: AdminClient) -> Layout:
     inputs = dict.fromkeys(topics.inputs, _KEPT)
     published = dict.fromkeys(outputs, _REVISED) | {topics.dead_letters: _DEAD}
 
-    found = _create(settings, admin, inputs | {topics.readings: _LOG}, settings.partitions)
-    partitions = len(found[topics.readings].partitions)
+    cluster = _create(settings, admin, inputs | {topics.readings: _LOG}, settings.partitions)
+    partitions = len(cluster.topics[topics.readings].partitions)
     _create(settings, admin, {topics.changelog: _STATE}, partitions)
-    found = _create(settings, admin, published | {topics.networks: _KEPT}, 1)
+    cluster = _create(settings, admin, published | {topics.networks: _KEPT}, 1)
+    found = cluster.topics
     for name, needed in ((topics.changelog, partitions), (topics.networks, 1)):
         if len(found[name].partitions) != needed:
             raise GapmendError(
@@ -90,16 +93,15 @@ def ensure_topics(settings: Settings, admin: AdminClient) -> Layout:
     internal = {topics.readings: _LOG, topics.networks: _KEPT, topics.changelog: _STATE}
     wanted = internal | inputs | published
     warnings = []
-    brokers = len(admin.list_topics(topics.readings, timeout=_ANSWER_LIMIT_S).brokers)
     for name, config in _describe(admin, wanted).items():
         if config is None:
-            warnings.append(f"topic {name} was not checked: reading its settings is not allowed")
+            warnings.append(f"topic {name} was not checked: Kafka did not show its settings")
         elif loss := _loss(wanted[name], config, name in internal):
             if name in internal:
                 raise GapmendError(f"topic {name} {loss}")
             warnings.append(f"topic {name} {loss}")
         copies = min(len(partition.replicas) for partition in found[name].partitions.values())
-        if copies < min(_replication(settings, brokers), 2):
+        if copies < min(_replication(settings, cluster), 2):
             warnings.append(f"topic {name} has one copy, and would be lost with its broker")
     return Layout(partitions, warnings)
 
@@ -138,8 +140,8 @@ def _loss(wanted: Mapping[str, object], config: Mapping[str, str], is_internal: 
     return None
 
 
-def _replication(settings: Settings, brokers: int) -> int:
-    return settings.replication_factor or min(brokers, 3)
+def _replication(settings: Settings, cluster: ClusterMetadata) -> int:
+    return settings.replication_factor or min(len(cluster.brokers), 3)
 
 
 def _create(
@@ -147,19 +149,19 @@ def _create(
     admin: AdminClient,
     configs: Mapping[str, Mapping[str, object]],
     partitions: int,
-) -> dict[str, TopicMetadata]:
-    """Returns all the cluster's topics, once those in `configs` are among them."""
+) -> ClusterMetadata:
+    """Returns once the cluster shows all the topics in `configs`."""
     deadline = time.monotonic() + _ANSWER_LIMIT_S
     while time.monotonic() < deadline:
         try:
             cluster = admin.list_topics(timeout=_ANSWER_LIMIT_S)
         except KafkaException as error:
             raise GapmendError(f"cannot list Kafka's topics: {error.args[0].str()}") from None
-        found: dict[str, TopicMetadata] = cluster.topics
+        found = cluster.topics
         missing = [name for name in configs if name not in found or not found[name].partitions]
         if not missing:
-            return found
-        copies = _replication(settings, len(cluster.brokers))
+            return cluster
+        copies = _replication(settings, cluster)
         safety = {"min.insync.replicas": min(max(copies - 1, 1), 2)}
         requests = [
             NewTopic(name, partitions, copies, config=_as_text({**configs[name], **safety}))
@@ -173,20 +175,20 @@ def _create(
 
 
 def _describe(admin: AdminClient, names: Iterable[str]) -> dict[str, dict[str, str] | None]:
-    """Each topic's settings, or None where we may not read them."""
+    """Each topic's settings, or None where Kafka does not show them."""
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
     described = {}
     for topic, answer in admin.describe_configs(resources, request_timeout=_ANSWER_LIMIT_S).items():
-        entries = _await(answer, f"read topic {topic.name}", KafkaError.TOPIC_AUTHORIZATION_FAILED)
+        entries = _await(answer, f"read topic {topic.name}", *_UNREADABLE)
         described[topic.name] = entries and {key: entry.value for key, entry in entries.items()}
     return described
 
 
-def _await(answer: Future[T], action: str, harmless: int) -> T | None:
+def _await(answer: Future[T], action: str, *harmless: int) -> T | None:
     try:
         return answer.result()
     except KafkaException as error:
-        if error.args[0].code() == harmless:
+        if error.args[0].code() in harmless:
             return None
         raise GapmendError(f"cannot {action}: {error.args[0].str()}") from None
 

@@ -56,7 +56,7 @@ def records(settings, topic):
         return [record for batch in reader.to_end() for record in batch]
 
 
-def eventually(check, limit_s=200):
+def eventually(check, limit_s=150):
     deadline = time.monotonic() + limit_s
     while not (result := check()):
         assert time.monotonic() < deadline, "timed out"

@@ -1,9 +1,12 @@
+import json
+from contextlib import contextmanager
+
 import pytest
 from msgspec.structs import replace
 
 from gapmend.agents.connection import check_broker
 from gapmend.agents.topics import ensure_topics
-from tests.kafka.commands import invoke, produce, records
+from tests.kafka.commands import eventually, invoke, produce, records, spawn
 
 
 @pytest.fixture
@@ -45,3 +48,34 @@ def test_letters_that_are_cut_short_or_not_from_an_input_are_left(settings):
         "Left 1 from a topic that is not among the inputs.",
     ]
     assert resent(settings) == records(settings, "gaps") == []
+
+
+@contextmanager
+def worker_reading(field, settings, config):
+    config.write_text(
+        'step = "10min"\npublish_completed = true\n'
+        f'[[inputs]]\ntopic = "weather"\nvalues = {{ {field} = "temperature" }}\n'
+    )
+    log = config.with_suffix(".log")
+    worker = spawn(settings, log, "worker", "--config", config)
+    try:
+        eventually(lambda: "Ready" in log.read_text() or not worker.running)
+        yield
+    finally:
+        worker.stop()
+
+
+def test_a_worker_takes_what_is_resent_after_a_fix_and_the_rest_does_not_loop(settings, tmp_path):
+    config, good = tmp_path / "gapmend.toml", b'{"t": 3.5}'
+    with worker_reading("wrong", settings, config):
+        stamps = range(1_735_689_600_000, 1_735_691_400_000, 600_000)
+        readings = [{"key": b"A", "value": good, "timestamp": stamp} for stamp in stamps]
+        produce(settings, "weather", {"key": b"A", "value": b"oops"}, *readings)
+        eventually(lambda: len(records(settings, "dead-letters")) == 4)
+    with worker_reading("t", settings, config):
+        assert "Sent 4 dead letters" in invoke(settings, "resend", "--config", config).output
+        completed, *_ = eventually(lambda: records(settings, "completed"))
+    taken = json.loads(completed.value())
+    assert (taken["time"], taken["value"]) == ("2025-01-01T00:00:00Z", 3.5)
+    refused = [record.value() for record in records(settings, "dead-letters")]
+    assert refused == [b"oops", good, good, good, b"oops"]

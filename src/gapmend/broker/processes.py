@@ -1,5 +1,6 @@
 """Child processes that never outlive their parent, and ports for them."""
 
+import signal
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -51,6 +52,13 @@ class Child:
         for process in (self.process, self._watcher):
             with process:
                 process.kill()
+
+
+def interrupt_on_signals() -> None:
+    """Make every request to end a KeyboardInterrupt, so that cleaning up runs. `nohup` holds."""
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, signal.default_int_handler)
 
 
 def free_port(preferred: int = 0) -> int:

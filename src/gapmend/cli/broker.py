@@ -1,6 +1,5 @@
 """`gapmend broker`."""
 
-import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import click
 
 from gapmend.broker.local import LocalBroker
+from gapmend.broker.processes import interrupt_on_signals
 from gapmend.broker.runtime import KAFKA_VERSION
 from gapmend.cli import options
 from gapmend.models.settings import load_settings
@@ -24,7 +24,7 @@ from gapmend.models.settings import load_settings
 def command(port: int, data_dir: str | None, config: Path | None) -> None:
     """Run a single-node Apache Kafka on loopback, without Docker. Its data survives restarts."""
     settings = load_settings(config, data_dir=data_dir)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_signals()
     broker = LocalBroker(Path(settings.data_dir, "kafka"), port)
     with suppress(KeyboardInterrupt), broker:
         click.echo(

@@ -34,9 +34,9 @@ class TopicReader:
             "log_level": 0,
         }
         self._consumer = Consumer(consumer_config(settings, "gapmend-reader") | options)
-        self._partitions = [(topic, index) for topic in topics for index in self._indexes(topic)]
+        self._positions = {(topic, index): 0 for topic in topics for index in self._indexes(topic)}
         start = OFFSET_END if new else OFFSET_BEGINNING
-        self._consumer.assign([TopicPartition(*place, start) for place in self._partitions])
+        self._consumer.assign([TopicPartition(*place, start) for place in self._positions])
 
     def __enter__(self) -> Self:
         return self
@@ -46,27 +46,6 @@ class TopicReader:
 
     def poll(self) -> list[Message]:
         """What has come, after a tenth of a second at most."""
-        return [message for message in self._consume() if not message.error()]
-
-    def to_end(self) -> Iterator[list[Message]]:
-        """What is left of the records that exist now. Later ones are dropped."""
-        ends = {place: self._end(*place) for place in self._partitions}
-        positions = self._consumer.position([TopicPartition(*place) for place in ends])
-        for position in positions:
-            if position.offset >= ends[position.topic, position.partition]:
-                del ends[position.topic, position.partition]
-        while ends:
-            batch = []
-            for message in self._consume():
-                place, offset = (message.topic(), message.partition()), message.offset() or 0
-                if place in ends and offset < ends[place] and not message.error():
-                    batch.append(message)
-                # The mark of a partition's end bears the next offset.
-                if place in ends and offset + (not message.error()) >= ends[place]:
-                    del ends[place]
-            yield batch
-
-    def _consume(self) -> list[Message]:
         messages = self._consumer.consume(5000, 0.1)
         if any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in self._errors):
             check_broker(self._settings, patience_s=_ANSWER_LIMIT_S)
@@ -75,7 +54,15 @@ class TopicReader:
             error = message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise GapmendError(f"cannot read {message.topic()}: {error.str()}")
-        return messages
+            # The notice of a partition's end bears the next offset, past any transaction markers.
+            self._positions[_place(message)] = _offset(message) + (not error)
+        return [message for message in messages if not message.error()]
+
+    def to_end(self) -> Iterator[list[Message]]:
+        """What is left of the records that exist now. Later ones are dropped."""
+        ends = {place: self._end(*place) for place in self._positions}
+        while any(self._positions[place] < end for place, end in ends.items()):
+            yield [message for message in self.poll() if _offset(message) < ends[_place(message)]]
 
     def _indexes(self, topic: str) -> list[int]:
         try:
@@ -98,6 +85,14 @@ class TopicReader:
             return int(self._consumer.get_watermark_offsets(place, timeout=_ANSWER_LIMIT_S)[1])
         except KafkaException as error:
             raise GapmendError(f"cannot read {topic}: {error.args[0].str()}") from None
+
+
+def _place(message: Message) -> tuple[str, int]:
+    return message.topic() or "", message.partition() or 0
+
+
+def _offset(message: Message) -> int:
+    return message.offset() or 0
 
 
 def text_headers(message: Message) -> dict[str, str]:
