@@ -29,7 +29,7 @@ def present_ms(step_ms: int) -> int:
 
 @dataclass(frozen=True)
 class Pace:
-    """One look at a network's state, which it never changes. `ids` is the roster id of each column."""
+    """One look at a network, which it never changes. `ids` are the columns' roster ids."""
 
     mender: Mender
     roster: Roster
@@ -75,7 +75,9 @@ class Pace:
         tracks, period = ledger.tracks, np.maximum(ledger.rhythms[:, PERIOD], 1)
         awake = tick - tracks["last_observed"] <= ledger.retire_ticks
         due = awake & ((tick - tracks["last_report"]) % period == 0)
-        if not due.any() or self.roster.votes[self.ids[due], LATEST].min() < grid.end_ms(tick - 1):
+        votes = self.roster.votes[self.ids[due]]
+        short = (votes[:, LATEST] < grid.end_ms(tick - 1)) & (votes[:, DOUBTED] == 0)
+        if not due.any() or short.any():
             return False
         reported = np.zeros(len(self.roster.names), np.bool_)
         reported[self.waiting.before(grid.end_ms(tick)).series] = True
