@@ -1,4 +1,5 @@
-FROM python:3.12-slim AS build
+# The full image has a C compiler, for Arm, where Faust has no wheel.
+FROM python:3.12 AS build
 COPY . /source
 RUN python -m venv /opt/gapmend && /opt/gapmend/bin/pip install --no-cache-dir /source
 

@@ -107,9 +107,10 @@ class _Show:
         self, networks: Mapping[str, Readings], speed: float | None
     ) -> Iterator[Future[int]]:
         stop = threading.Event()
+        deliveries = send_readings(self._stack.settings, networks, speed, stop)
         with ThreadPoolExecutor(1) as thread:
             try:
-                yield thread.submit(sum, send_readings(self._stack.settings, networks, speed, stop))
+                yield thread.submit(lambda: sum(deliveries))
             finally:
                 stop.set()
 
