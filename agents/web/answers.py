@@ -1,11 +1,8 @@
 """What the JSON API says about this worker and its own networks."""
 
-import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,11 +14,7 @@ from gapmend.agents.web.watcher import SAMPLE_EVERY_S, Watched, Watcher
 from gapmend.engine.downsampling import gaps_of, rows_between, status_map, trace
 from gapmend.engine.views import CONDITIONS, WindowView
 from gapmend.models.errors import GapmendError
-from gapmend.models.network_settings import NetworkSettings
-from gapmend.models.records import Ranking
 from gapmend.models.times import Span, format_time, parse_time
-
-log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Query = Mapping[str, str]
@@ -44,18 +37,9 @@ class SlidError(NoAnswerError):
         super().__init__(503, "the network is busy; try again")
 
 
-@dataclass
-class _StandIn:
-    """Rankings for the time from a restart until the next ones are published."""
-
-    rankings: dict[str, Ranking]
-    ticks: int = 0
-
-
 class Answers:
     def __init__(self, status: Status, watcher: Watcher, stall_seconds: float) -> None:
         self._status, self._watcher, self._stall_seconds = status, watcher, stall_seconds
-        self._stand_ins: dict[str, _StandIn] = {}
 
     def worker(self, query: Query) -> Json:
         status, throughput = self._status, self._watcher.throughput()
@@ -102,7 +86,7 @@ class Answers:
             raise NoAnswerError(404, f"network {view.network!r} has no series {name!r}")
         column, rows = columns[name], _rows(view, query)
         points = _number(query, "points", 2000, 8, 20_000)
-        ranking = self._ranking(view, watched.snapshot.settings, name)
+        ranking = _ranking(watched, view, name)
         best = [entry["reference"] for entry in ranking["pcc"]] if ranking else []
         shown = [columns[each] for each in best if each in columns]
         del shown[_number(query, "references", 3, 0, 10) :]
@@ -161,32 +145,15 @@ class Answers:
             for cause, count in dict(self._status.dead_letters).items()
         ]
 
-    def _ranking(self, view: WindowView, settings: NetworkSettings, series: str) -> Json | None:
-        rankings, ticks = view.rankings, None
-        if rankings:
-            self._stand_ins.pop(view.network, None)
-        elif view.tracks["ranked"].any():
-            fresh = _StandIn({})
-            if (stand_in := self._stand_ins.setdefault(view.network, fresh)) is fresh:
-                threading.Thread(
-                    target=self._rank, args=(view, settings, fresh), daemon=True
-                ).start()
-            rankings, ticks = stand_in.rankings, stand_in.ticks
-        if (ranking := rankings.get(series)) is None:
-            return None
-        pcc, cms = msgspec.to_builtins((ranking.pcc, ranking.cms))
-        return {"time": ranking.time, "pcc": pcc, "cms": cms, "recomputed_over_ticks": ticks}
 
-    def _rank(self, view: WindowView, settings: NetworkSettings, stand_in: _StandIn) -> None:
-        try:
-            rankings, ticks = view.rank_recent(settings)
-        except Exception:
-            log.exception("could not rank network %r for the web views", view.network)
-            return
-        if view.is_intact:
-            stand_in.ticks, stand_in.rankings = ticks, rankings
-        else:
-            self._stand_ins.pop(view.network, None)
+def _ranking(watched: Watched, view: WindowView, series: str) -> Json | None:
+    rankings, ticks = view.rankings, None
+    if not rankings and view.tracks["ranked"].any():
+        rankings, ticks = watched.stand_in.rankings(view, watched.snapshot.settings)
+    if (ranking := rankings.get(series)) is None:
+        return None
+    pcc, cms = msgspec.to_builtins((ranking.pcc, ranking.cms))
+    return {"time": ranking.time, "pcc": pcc, "cms": cms, "recomputed_over_ticks": ticks}
 
 
 def _window(watched: Watched) -> WindowView:

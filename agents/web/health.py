@@ -8,10 +8,12 @@ from gapmend.agents.status import Status
 def why_stalled(status: Status, stall_seconds: float) -> str | None:
     """Both agents move every second even without input, so a quiet feed is not a stall."""
     now = time.time()
-    # A worker that owns no partition of the log has nothing to process.
+    # A worker that owns no partition of the log has nothing to process, and one that is still
+    # recovering has not begun to read.
+    processed_at = status.recovery_progress_at
     progress = {
-        "reading input": status.ingest_progress_at or status.started_at,
-        "processing": status.recovery_progress_at or now,
+        "processing": processed_at or now,
+        "reading input": status.ingest_progress_at or processed_at or status.started_at,
     }
     for work, moved_at in progress.items():
         if now - moved_at > stall_seconds:

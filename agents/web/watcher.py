@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gapmend.agents.status import Status
+from gapmend.agents.web.stand_in import StandIn
+from gapmend.engine import downsampling
 from gapmend.engine.network import Network
 from gapmend.engine.selfcheck import SelfCheck
 from gapmend.engine.views import Snapshot
@@ -46,6 +48,7 @@ class Watched:
     source: weakref.ref[Network]
     snapshot: Snapshot
     check: SelfCheck = field(default_factory=SelfCheck)
+    stand_in: StandIn = field(default_factory=StandIn)
 
 
 class Watcher:
@@ -86,6 +89,7 @@ class Watcher:
             lock.release()
 
     def _run(self) -> None:
+        downsampling.warm_up()
         while not self._stopping.wait(_PAUSE_S):
             if (now := time.monotonic()) - self._samples[-1][0] >= SAMPLE_EVERY_S:
                 self._samples.append((now, self._status.ingested["readings"]))

@@ -1,6 +1,6 @@
 // What both charts share: Plotly, in the page's colours.
 
-import { $ } from "./dom.js";
+import { $, h } from "./dom.js";
 import { unzoom, zoom } from "./ranges.js";
 
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
@@ -23,6 +23,24 @@ export const axis = (options) => ({
 export const timeAxis = (fromMs, toMs, options) =>
   axis({ type: "date", range: [stamp(fromMs), stamp(toMs)], fixedrange: false, ...options });
 
+// On a touch screen, a drag must scroll the page.
+export const CAN_DRAG = !matchMedia("(pointer: coarse)").matches;
+
+let loading;
+
+/** The library is large, so the rest of a page shows before it is even asked for. */
+function loadPlotly() {
+  loading ??= new Promise((resolve, reject) => {
+    const script = document.head.appendChild(h("script", { src: "static/plotly.js" }));
+    script.onload = resolve;
+    script.onerror = () => {
+      loading = null;
+      reject(new Error("could not load plotly.js"));
+    };
+  });
+  return loading;
+}
+
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
 const drawn = new Map();
 let dragging = false;
@@ -31,6 +49,7 @@ for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => 
 
 /** Draw, unless `source` is as last time or a zoom is being dragged. `events` are bound once. */
 export async function draw(id, source, build, events = {}) {
+  await loadPlotly();
   const [chart, version] = [$(id), JSON.stringify([source, colour("page"), innerWidth])];
   if (dragging || drawn.get(id) === version) return;
   const isNew = !drawn.has(id);
@@ -45,8 +64,7 @@ export async function draw(id, source, build, events = {}) {
     margin: { l: 0, r: 0, t: 8, b: 40 },
     showlegend: false,
     width: chart.clientWidth,
-    // On a touch screen, a drag must scroll the page.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    dragmode: CAN_DRAG && "zoom",
     ...layout,
   }, CONFIG);
   if (!isNew) return;

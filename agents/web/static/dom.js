@@ -40,7 +40,7 @@ function morph(target, source) {
   });
 }
 
-export const heading = (title, note) => h("div.heading", h("h2", title, note && h("small", note)));
+export const heading = (title, note) => h("div.heading", h("h2", title, note && [" ", h("small", note)]));
 export const pill = (tone, text) => h(`span.pill.${tone}`, text);
 export const figure = (label, value, note, tone = "", backdrop = null) =>
   h(`div.figure.${tone}`, h("span", label), h("b", value), h("small", note), backdrop);

@@ -1,6 +1,6 @@
 // The map of series against time.
 
-import { axis, colour, draw, label, stamp, timeAxis } from "./charts.js";
+import { CAN_DRAG, axis, colour, draw, label, stamp, timeAxis } from "./charts.js";
 import { $, fill, h } from "./dom.js";
 import { moment } from "./format.js";
 import { go, link, params } from "./place.js";
@@ -11,7 +11,7 @@ const CELLS = [
   ["filled-1", "up to a quarter filled"], ["filled-2", "up to half filled"],
   ["filled-3", "more than half filled"], ["filled-4", "filled"], ["withheld", "withheld"],
 ];
-const HINT = "Click a row to open its series · drag to zoom";
+const HINT = CAN_DRAG ? "Click a row to open its series · drag to zoom" : "Tap a row to open its series";
 const [HEIGHT, TALLEST_ROW, LOWEST_ROW, LABEL_HEIGHT] = [380, 22, 2, 14];
 
 let shown;

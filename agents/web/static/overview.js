@@ -30,7 +30,7 @@ export async function loadOverview(network) {
     const wanted = (params().get("find") ?? "").toLowerCase();
     const matches = (name) => name.toLowerCase().includes(wanted);
     $("network").hidden = false;
-    fill("map-title", network.name, h("small", `${plural(detail.series_count, "series", "series")} against time`));
+    fill("map-title", network.name, " ", h("small", `${plural(detail.series_count, "series", "series")} against time`));
     fill("map-ranges", period?.buttons);
     showGaps(detail, gaps.filter((gap) => matches(gap.series)));
     showSeries(detail, detail.series.filter((series) => matches(series.name)));
@@ -71,7 +71,9 @@ function showFigures(networks, workers, letters) {
   const series = plural(total((each) => each.series_count), "series", "series");
   fill("figures",
     throughput(workers),
-    figure("Lag", short(unread), `records unread${queued > 10 ? `, ${short(queued)} batches queued` : ""}`, isBehind(workers) ? "warn" : ""),
+    workers.some((worker) => worker.state === "no-broker")
+      ? figure("Lag", "–", "unknown without the broker")
+      : figure("Lag", short(unread), `records unread${queued > 10 ? `, ${short(queued)} batches queued` : ""}`, isBehind(workers) ? "warn" : ""),
     figure("Open gaps", count(gaps), `among ${series}`, gaps ? "warn" : ""),
     figure("Stuck sensors", count(stuck), "repeating one value", stuck ? "bad" : ""),
     figure("Dead letters", short(refused), "refused since the start", refused ? "bad" : ""),

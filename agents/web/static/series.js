@@ -35,7 +35,7 @@ function showFigures({ self_check: check, last_reading, last_value, gaps, gap_ti
       : figure("Open gap", "None", gaps.length ? `the last ended ${moment(gaps[0].end)}` : "nor any in the window"),
     figure("Mean error", measure(check?.mae), check ? `on ${plural(check.readings, "hidden reading")}` : untested),
     figure("Inside the 90% interval", percent(check?.coverage),
-      check ? `which is ${measure(check.interval_width)} wide on average` : untested,
+      check ? `${measure(check.interval_width)} wide on average` : untested,
       coverageTone(check?.coverage, check?.readings)));
 }
 

@@ -1,6 +1,6 @@
 // The chart of one series: readings, estimates and their interval, above its best references.
 
-import { axis, colour, draw, label, stamp, timeAxis } from "./charts.js";
+import { CAN_DRAG, axis, colour, draw, label, stamp, timeAxis } from "./charts.js";
 import { fill, h, seriesLink } from "./dom.js";
 import { params } from "./place.js";
 
@@ -13,9 +13,11 @@ export async function drawTrace({ values, references }, network) {
     values.status.includes("withheld") && key("withheld", "Withheld"),
     values.status.includes("doubted") && key("doubted", "Doubted as a spike or stuck"),
     references.map(({ series }, index) => key(`line.reference-${index + 1}`, seriesLink(network.name, series))));
-  fill("trace-note", values.time_ms.length
-    ? `${values.thinned ? "Thinned, keeping peaks · drag" : "Drag"} to zoom · double-click to go back`
-    : "Nothing in this period");
+  fill("trace-note", [
+    !values.time_ms.length && "Nothing in this period",
+    values.thinned && "Thinned, keeping peaks",
+    CAN_DRAG && "Drag to zoom, double-click to go back",
+  ].filter(Boolean).join(" · "));
   const span = timeSpan(values, network);
   await draw("trace", [values, references, span], () => chart(values, references, span, network.kind === "direction"));
 }
@@ -118,6 +120,7 @@ function chart(values, references, span, circular) {
   const layout = {
     height: references.length ? 460 : 320,
     hovermode: "x unified",
+    hoversubplots: "axis",
     hoverdistance: 3,
     xaxis: timeAxis(...span, {
       anchor: references.length ? "y2" : "y", hoverformat: "%Y-%m-%d %H:%M:%S",

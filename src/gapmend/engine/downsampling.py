@@ -79,6 +79,12 @@ def status_map(view: WindowView, rows: slice, most_columns: int) -> Map:
     return Map(view.names, lines, first_ms, width * view.grid.step_ms)
 
 
+def warm_up() -> None:
+    """Compile the map's kernel, or load it from disk, before anyone waits for it."""
+    state = np.zeros((1, 1), np.uint8)
+    _mark(np.zeros((1, 1)), state, np.ones(1, np.int64), 1, 0, state.copy())
+
+
 @kernel
 def _mark(
     observed: Floats, state: Codes, periods: Ints, width: int, lead: int, cells: Codes
