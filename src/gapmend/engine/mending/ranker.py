@@ -41,11 +41,18 @@ class Ranker:
 
     def __init__(self, settings: NetworkSettings, series_count: int) -> None:
         self.settings = settings
-        self.pairs = PairState(series_count, settings.bucket_width, settings.kind == "direction")
-        self.counted = Coverage()
+        self._start_over(series_count)
         # What the stored copy of the sums covers; a restart rolls it forward from there.
         self.stored = Coverage()
         self._latest: Similarities | None = None
+
+    @property
+    def pairs(self) -> PairState:
+        # Moving the sums copies them all, so it is done once for however many series have joined.
+        if self._moves is not None:
+            self._pairs.reindex(self._moves)
+            self._moves = None
+        return self._pairs
 
     def measure(self, window: Window, first: int, stop: int) -> Similarities:
         """Both measures over these ticks."""
@@ -61,7 +68,7 @@ class Ranker:
     def before_change(self, window: Window, ticks: Ints) -> None:
         self._latest = None
         if not self.counted.keep_originals(window, ticks, max(len(window) // 4, 64)):
-            self._start_over(window)
+            self._start_over(len(window.names))
         if not self.stored.keep_originals(window, ticks, max(len(window) // 64, 16)):
             self.stored = Coverage()
 
@@ -80,13 +87,13 @@ class Ranker:
 
     def reindex(self, old: Ints) -> None:
         self._latest = None
-        self.pairs.reindex(old)
+        self._moves = old if self._moves is None else np.append(self._moves, -1)[old]
         self.counted.reindex(old)
         self.stored.reindex(old)
 
     def _count(self, window: Window, first: int, stop: int) -> None:
         if stop < self.counted.stop:
-            self._start_over(window)
+            self._start_over(len(window.names))
         observed, offset, counted = window.observed, window.first, self.counted
         self.uncount(observed[: first - offset], offset)
         if counted.originals:
@@ -99,5 +106,8 @@ class Ranker:
                 self.pairs.add(observed[start - offset : end - offset])
         self.counted = Coverage(first, stop)
 
-    def _start_over(self, window: Window) -> None:
-        self.pairs, self.counted = Ranker(self.settings, len(window.names)).pairs, Coverage()
+    def _start_over(self, series_count: int) -> None:
+        circular = self.settings.kind == "direction"
+        self._pairs = PairState(series_count, self.settings.bucket_width, circular)
+        self._moves: Ints | None = None
+        self.counted = Coverage()
