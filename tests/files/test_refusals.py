@@ -45,6 +45,15 @@ REFUSED = {
     "swapped header": (WIDE + WIDE.replace("A,B", "B,A"), "line 51: a second header"),
     "no series column": (spell("time,x", "{t},{a}\n{t},{b}"), "lines 2 and 3.*--series"),
     "nameless row": (LONG.replace(",B,", ",,", 1), "line 3: column 'series' is empty"),
+    "small numbers beside thousands": (THOUSANDS.replace("998", "7"), "line 3: '1.003'"),
+    "cut off": (WIDE + "2024-03-14 02:00:00,1", "line 51 seems cut off"),
+    "two-digit compact year": (spell("time,A", "{t:%y%m%d%H%M},{a}"), "line 2: .*%y%m%d%H%M"),
+    "side by side": (
+        spell("time,A,time,B", "{t},{a},{t:%F} 00:05,{b}"),
+        "line 2: .*different times",
+    ),
+    "transposed": ("site,2024-01-01,2024-01-02,2024-01-03\nA,1,2,3\n", "transpose"),
+    "UTF-16 without a mark": (WIDE.encode("utf-16-le"), "--encoding utf-16-le"),
     "no time": ("a,b\n1.5,2\n2.5,3\n", "--time"),
     "one row": ("time,A\n2024-01-01,1\n", "`step`"),
     "only text": (spell("time,A", "{t},wet"), "no column of measurements"),
@@ -117,6 +126,19 @@ def test_a_bad_cell_far_down_has_its_line():
 def test_another_file_settles_the_order_of_day_and_month():
     dataset = read(DAYS, "time,A\n13/02/2024,1\n14/02/2024,2\n")
     assert only(dataset).times_ms()[[0, -1]].tolist() == [ms("2024-02-01"), ms("2024-02-14")]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (WIDE.replace("2024-03-12 00:00:00", "n/a"), "line 2 has no time"),
+        (WIDE + "Mean,5,1000\n", "line 51: no time"),
+        (spell("time;A", "{t};{a:.3f}"), "5.000 was read as a number with three decimals"),
+        (WIDE.replace("2024-03-12", "2024-01-02"), "over 95% of the table is missing"),
+    ],
+)
+def test_a_doubt_is_reported(text, warning):
+    assert warning in read(text).warnings[0]
 
 
 def test_a_likely_code_is_kept_and_pointed_out():

@@ -115,6 +115,7 @@ TIMES = {
         "date,hour,A,B", lambda r: f"{20240312 + (r.i - 1) // 24},{(r.i - 1) % 24 + 1},{r.a},{r.b}"
     ),
     "hundreds of hours": spell("Data,Hora UTC,A,B", "{t:%Y/%m/%d,%H%M} UTC,{a},{b}"),
+    "decimal hours": spell("date,hour,A,B", "{t:%F},{t.hour}.0,{a},{b}"),
     "dotted times": spell("Date,Time,A,B", "{t:%d/%m/%Y,%H.%M.%S},{a},{b}"),
     "periods": spell("day,hour,A,B", lambda r: f"{r.t:%F,%H:%M}-{r.t.hour + 1:02}:00,{r.a},{r.b}"),
     "parts": spell("#YY MM DD hh mm A B\n#yr mo dy hr mn m m", "{t:%Y %m %d %H %M} {a} {b}"),
@@ -208,6 +209,11 @@ def test_no_header():
     dataset = read(BODY)
     assert_is_the_record(dataset, ["column 2", "column 3"])
     assert "no header" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("time_format", ["%y%m%d%H%M", "%Y|%j|%H", "%Hh of %d~%m~%Y"])
+def test_any_time_format_can_be_named(time_format):
+    assert_is_the_record(read(stamped(time_format), time_format=time_format))
 
 
 def test_options_name_everything():

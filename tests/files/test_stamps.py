@@ -112,6 +112,14 @@ def test_months_are_even_steps(day):
     assert len(column(dataset)) == 1200
 
 
+@pytest.mark.parametrize("time_format", [None, "%s"])
+@pytest.mark.parametrize("first", [1_710_201_600, 1_801_009_800, 1_801_010_400])
+def test_seconds_that_look_like_compact_dates(first, time_format):
+    seconds = first + 600 * np.arange(7)
+    dataset = read(table(seconds), time_format=time_format)
+    assert only(dataset).times_ms().tolist() == (1000 * seconds).tolist()
+
+
 def test_a_long_pause_is_no_stray_stamp():
     days = np.datetime64("2020-06-01") + np.r_[0:60, 1095:1155]
     assert len(column(read(table(days)))) == 1155

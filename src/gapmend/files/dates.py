@@ -28,10 +28,10 @@ _CLOCK = (
 )
 _STAMP = re.compile(
     rf"(?:\d\d?:[\d:]+ )?(?:(?:{_WORD},? )?{_NUMERIC}|{_WORDED})"
-    r"(?:(?:[\sT_:]|, |(?<=日))[^,;|\t]*)?"
+    r"(?:(?:[\sTt_:]|, |(?<=日))[^,;|\t]*)?"
     rf"|{_COMPACT}(?:[T_ :]?\d\d:?[\d:]*Z?)?|{_MONTH}"
 )
-_SPLIT = rf"^(?:{_WORD},? )?({_NUMERIC}|{_COMPACT}|{_MONTH}$)[\sT_:,-]*(.*)$"
+_SPLIT = rf"^(?:{_WORD},? )?({_NUMERIC}|{_COMPACT}|{_MONTH}$)[\sTt_:,-]*(.*)$"
 _CLOCK_INSIDE = (
     r"(?:^|[ T:,])(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[AaPp]\.?[Mm]\b\.?)?"
     r"\s*(?:(?:Z|UTC|GMT|[A-Z]{1,3}[TZ])\b)?(?:[-+]\d\d?:?(?:\d\d)?)?)"
@@ -75,12 +75,23 @@ def read_clocks(text: pl.Series) -> Parsed:
     if all(re.fullmatch(r"0?\.\d+|0|", spelling) for spelling in spellings):  # fractions of a day
         clocks = [(round(float(s) * 86_400) * 1000 if s else None, None) for s in spellings]
         return _per_row(clocks, codes)
+    if _are_decimal_hours(spellings):
+        hours = [float(spelling.replace(",", ".") or "nan") for spelling in spellings]
+        return _per_row(
+            [(round(h * 60) * MINUTE_MS if h <= 24 else None, None) for h in hours], codes
+        )
     spellings = _without_period_ends(spellings)
     # In a column that runs 0, 30, 100, 130, the 30 is half past midnight.
     digits = [spelling for spelling in spellings if spelling.isdecimal()]
     highest = max(map(int, digits), default=0)
     width = 6 if highest > 2400 else 4 if highest > 24 and len(digits) > len(spellings) / 2 else 0
     return _per_row([_read_clock(s.zfill(width) if s.isdecimal() else s) for s in spellings], codes)
+
+
+def _are_decimal_hours(clocks: list[str]) -> bool:
+    """8.30 is half past eight, unless it stands among such as 8.5 or 8.75."""
+    numbers = all(re.fullmatch(r"(\d\d?([.,]\d+)?)?", clock) for clock in clocks)
+    return numbers and any(re.search(r"[.,](\d|[6-9]\d|\d{3,})$", clock) for clock in clocks)
 
 
 def _without_period_ends(clocks: list[str]) -> list[str]:

@@ -31,11 +31,20 @@ def read_delimited(label: str, name: str, data: bytes, options: ReadOptions) -> 
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     head = text if len(text) < _SAMPLE_BYTES else text[: text.rfind("\n", 0, _SAMPLE_BYTES)]
+    if head[:1000].count("\0") > len(head[:1000]) / 4:
+        raise GapmendError(f"{label} is not plain text; if it is UTF-16, pass --encoding utf-16-le")
     lines = _sample_lines(head, options.header_line or 0)
     separator = _chosen_separator(options.separator) or _likeliest_separator(lines)
     sample = list(_rows(label, "\n".join(lines), separator, strict=False))
     header = find_header(label, sample, options.header_line)
 
+    notes = []
+    if _is_cut_off(text, separator):
+        fault = f"{label}, line {text.count(chr(10)) + 1} seems cut off"
+        if not options.drop_invalid:
+            raise GapmendError(f"{fault}; mend it, or pass --drop-invalid to go on without it")
+        text = text[: text.rfind("\n")]
+        notes.append(f"{fault}; left out")
     body = [cells for line, cells in sample if line >= header.first_line]
     sheet = None
     if separator != " " and not any(f'{separator} "' in line for line in lines):
@@ -45,10 +54,9 @@ def read_delimited(label: str, name: str, data: bytes, options: ReadOptions) -> 
         if separator == " ":
             rows = _complete(label, rows, len(header.names))
         sheet = sheet_from_rows(label, name, header, rows)
-    notes = sheet.notes
     if encoding == "cp1252" and not options.encoding:
-        notes += (f"{label} was read as Windows-1252; if its names look wrong, pass --encoding",)
-    return replace(sheet, separator=separator, notes=notes)
+        notes.append(f"{label} was read as Windows-1252; if its names look wrong, pass --encoding")
+    return replace(sheet, separator=separator, notes=(*sheet.notes, *notes))
 
 
 def _decode(label: str, data: bytes, encoding: str | None) -> tuple[str, str]:
@@ -99,6 +107,17 @@ def _likeliest_separator(lines: list[str]) -> str:
 
     present = [separator for separator in _SEPARATORS if separator in last]
     return max(present, key=readable, default=",")
+
+
+def _is_cut_off(text: str, separator: str) -> bool:
+    """Whether the last line has no end and lacks cells, so that its last cell may lack digits."""
+    *before, last = text[-100_000:].rsplit("\n", 5)[-5:]
+    if len(before) < 2 or separator == " ":
+        return False
+    if not last or not (last[0].isdigit() or any(map(is_stamp, last.split(separator)))):
+        return False
+    cells = [len(row) for _, row in _rows("", "\n".join([*before, last]), separator, strict=False)]
+    return len(cells) > 2 and cells[-1] < min(cells[:-1])
 
 
 def _rows(
@@ -189,7 +208,9 @@ def _plain_numbers(
             words |= others
         else:
             text |= cells
-    point = separator == "," or any(proven_mark(cell) for name in floats for cell in columns[name])
+    point = separator == "," or any(
+        proven_mark(cell) == "." for name in floats for cell in columns[name]
+    )
     # A null word applies to all columns, and a station may be called NA.
     if options.decimal == "," or not point or words & text:
         return [], []

@@ -37,6 +37,11 @@ class _DataPattern:
         self._is_dated = 2 * most_stamps >= max(numbers.values(), default=1)
         counts = self._stamps if self._is_dated else numbers
         self.anchor = min(counts, key=lambda j: (-counts[j], j), default=0)
+        self._width = len(body[len(body) // 2])
+        digits = Counter(
+            j for row in body for j, c in enumerate(row[: self.anchor]) if re.search(r"\d", c)
+        )
+        self._leading = [j for j in digits if digits[j] >= counts[self.anchor]]
         data = list(filter(self.fits, body))
         used = Counter(j for row in data for j, cell in enumerate(row) if cell)
         self.filled = {j for j in used if used[j] > len(data) / 4}
@@ -47,11 +52,12 @@ class _DataPattern:
             return False
         cell, others = row[self.anchor], row[: self.anchor] + row[self.anchor + 1 :]
         if not self._is_dated:
-            readable = sum(is_number(other) or is_missing_word(other) for other in others)
-            return is_number(cell) and 2 * readable >= len(others)
+            led_by_digits = all(re.search(r"\d", row[j]) for j in self._leading)
+            has_value = is_number(cell) or (bool(self._leading) and is_missing_word(cell))
+            return has_value and led_by_digits and 2 * len(row) >= self._width
         # "Start,2024-01-01" above the table is no reading.
         titled = self.anchor and mentions_time(row[0]) and not any(map(is_number, others))
-        return is_stamp(cell) and not titled
+        return (is_stamp(cell) or (cell.isdigit() and len(cell) >= 10)) and not titled
 
     def is_typical(self, row: list[str]) -> bool:
         """A table of periods above the data has dates in other places, too."""
@@ -99,7 +105,10 @@ def find_header(label: str, sample: Sequence[Row], line: int | None) -> Header:
     following = range(chosen + 1, len(rows))
     first = next((i for i in following if data.fits(rows[i]) or _is_damaged(rows[i])), None)
     if first is None:
-        raise NoTableError(f"{label} has no rows of data")
+        ways_out = "; check --separator, --header-line and --encoding" * (len(rows) > 2)
+        raise NoTableError(f"{label} has no rows of data{ways_out}")
+    if chosen < 0 and sum(map(is_stamp, rows[first])) > max(2, len(rows[first]) / 2):
+        raise NoTableError(f"{label} has its dates across the top; transpose it")
 
     if chosen < 0:
         note = f"{label} has no header, so its columns are numbered; see --header-line"
@@ -110,6 +119,10 @@ def find_header(label: str, sample: Sequence[Row], line: int | None) -> Header:
     if not written[0]:
         written[0] = next((row[0] for row in below if mentions_time(row[0])), "")
     names, notes = _distinct_names(written, [*below[:1], *rows[max(chosen - 1, 0) : chosen]])
+    if numbered := [n for n, row in sample[chosen + 1 : first] if any(map(is_number, row))]:
+        notes.append(
+            f"{label}, line {numbered[0]} has no time, and was taken as part of the header"
+        )
     stacked = zip_longest(*below, fillvalue="")
     units = {name: " ".join(cells) for name, cells in zip(names, stacked, strict=False)}
     return Header(names, units, sample[first][0], tuple(notes))

@@ -19,6 +19,7 @@ _MISSING = (
 )
 _UNIT = r"\s*(?:[°º℃%µμ][^\d]*|\s[^\W\d_][^\d]*)[23]?$"
 _NUMBER = re.compile(r"[-+−(]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?[-)]?")  # noqa: RUF001
+_OTHER_MARK = {".": ",", ",": "."}
 _NO_ROWS = np.empty(0, np.int64)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -40,10 +41,14 @@ def proven_mark(cell: str) -> str | None:
     marks = re.findall("[.,]", cell)
     if not marks or _GROUPED.fullmatch(cell) or not is_number(cell):
         return None
+    if re.fullmatch(r"-?\d{1,3}((\.\d{3}){2,}|(,\d{3}){2,})", cell):
+        return _OTHER_MARK[marks[0]]
     return str(marks[-1]) if marks.count(marks[-1]) == 1 else None
 
 
-def decimal_marks(sheet: Sheet, columns: Iterable[str], options: ReadOptions) -> dict[str, str]:
+def decimal_marks(
+    sheet: Sheet, columns: Iterable[str], options: ReadOptions, warnings: list[str]
+) -> dict[str, str]:
     """Each text column's decimal mark: by its own numbers, or else by those of the others."""
     texts = [sheet.frame[name] for name in columns if sheet.frame[name].dtype == pl.String]
     if options.decimal:
@@ -53,12 +58,19 @@ def decimal_marks(sheet: Sheet, columns: Iterable[str], options: ReadOptions) ->
     pooled = [mark for marks in votes.values() for mark in marks]
     if any(dtype.is_float() for dtype in sheet.frame.dtypes):
         pooled = ["."]
-    return {
-        name: max(".,", key=(votes[name] or pooled).count)
-        if votes[name] or pooled
-        else _unproven_mark(sheet, name, cells)
-        for name, cells in samples.items()
+    if pooled:
+        return {name: max(".,", key=(votes[name] or pooled).count) for name in samples}
+    doubtful = {name: list(filter(_GROUPED.fullmatch, cells)) for name, cells in samples.items()}
+    marks = {
+        name: _unproven_mark(sheet, name, cells[0]) for name, cells in doubtful.items() if cells
     }
+    if marks and sheet.separator != ",":
+        name, mark = next(iter(marks.items()))
+        warnings.append(
+            f"{sheet.label}: {doubtful[name][0]} was read as a number with three decimals; if it "
+            f"means thousands, pass --decimal {_OTHER_MARK[mark]}"
+        )
+    return dict.fromkeys(samples, ".") | marks
 
 
 def _marked_numbers(text: pl.Series) -> list[str]:
@@ -70,24 +82,21 @@ def _marked_numbers(text: pl.Series) -> list[str]:
     return [cell for cell in cells if is_number(cell) and not cell.isdigit()]
 
 
-def _unproven_mark(sheet: Sheet, name: str, cells: list[str]) -> str:
+def _unproven_mark(sheet: Sheet, name: str, example: str) -> str:
     """Every number with a mark has three digits after it, as in 1.013 or 1,013."""
-    doubtful = next((cell for cell in cells if _GROUPED.fullmatch(cell)), None)
-    if doubtful is None:
-        return "."
-    mark, text = doubtful[-4], sheet.frame[name].str.strip_chars()
-    # Three decimals throughout are a logger's habit; 998 beside 1.013 may be a thousand.
-    beside_hundreds = text.str.contains(r"^-?\d{3}$").any() and all(len(c) < 7 for c in cells)
+    mark, text = example[-4], sheet.frame[name].str.strip_chars()
+    # Three decimals throughout are a logger's habit, but 998 beside 1.013 may be a thousand.
+    throughout = not text.str.contains(r"^-?[1-9]\d?\d?$").any()
     if sheet.separator == ",":
         is_decimal = mark == "."
     else:
-        is_decimal = not beside_hundreds and (mark == "." or sheet.separator == ";")
+        is_decimal = throughout and (mark == "." or sheet.separator == ";")
     if is_decimal:
         return mark
-    row = int(text.str.starts_with(doubtful).arg_true()[0])
+    row = int(text.str.starts_with(example).arg_true()[0])
     raise GapmendError(
-        f"{sheet.place(row)}: {shown(doubtful)} in column {shown(name)} could be "
-        f"{doubtful.replace(',', '.')} or {doubtful.replace(mark, '')}; "
+        f"{sheet.place(row)}: {shown(example)} in column {shown(name)} could be "
+        f"{example.replace(',', '.')} or {example.replace(mark, '')}; "
         "name the decimal mark with --decimal . or --decimal ,"
     )
 

@@ -56,6 +56,8 @@ def understand(sheet: Sheet, options: ReadOptions, date_order: str | None = None
     sheet = replace(sheet, frame=frame)
 
     names = [name for name in frame.columns if all(name != time.name for time in time_columns)]
+    if not options.time:
+        _check_one_table(sheet, time_columns[0].name, names)
     series, quantity = roles.find_keys(sheet, names, wall_ms.to_numpy(), options)
     keys = [*series, *filter(None, [quantity])]
     group, cells = roles.group_codes(frame, keys)
@@ -154,6 +156,24 @@ def _rows_with_readings(
     return spoilt, summaries
 
 
+def _check_one_table(sheet: Sheet, time: str, names: list[str]) -> None:
+    """Tables side by side each have a time column, and all of them the same name for it."""
+
+    def stem(name: str) -> str:
+        return re.sub(r"\(column \d+\)|[\W\d_]", "", name)
+
+    for name in names:
+        if stem(name) == stem(time) and stem(time) != "column" and vocabulary.mentions_time(name):
+            own, other = (sheet.frame[column].cast(pl.String) for column in (time, name))
+            if len(differing := (own != other).arg_true()) and is_stamp(
+                other[differing[0]].strip()
+            ):
+                raise GapmendError(
+                    f"{sheet.place(differing[0])}: columns {listed([time, name])} hold different "
+                    "times; choose one with --time, and its measurements with --value"
+                )
+
+
 def _check_named(sheet: Sheet, keys: list[str], group: Ints, cells: list[tuple[str, ...]]) -> None:
     for position, key in enumerate(cells):
         if "" in key:
@@ -230,7 +250,7 @@ def _measurements(
     if values and is_long and not asked:
         left_out = {name: roles.NOT_THE_VALUE for name in names if name not in values} | left_out
     candidates = [name for name in names if name not in left_out]
-    marks = decimal_marks(sheet, candidates, options)
+    marks = decimal_marks(sheet, candidates, options, warnings)
     everything = sheet.frame.columns
     numbers = {}
     for name in candidates:

@@ -69,6 +69,7 @@ def _read_parquet(label: str, name: str, data: bytes) -> Sheet:
 
 
 def _read_json(label: str, name: str, data: bytes, is_array: bool) -> Sheet:
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = [(n, line) for n, line in enumerate(data.split(b"\n"), 1) if line.strip()]
     try:
         read = pl.read_json if is_array else pl.read_ndjson
@@ -98,7 +99,8 @@ def _read_workbook(label: str, name: str, data: bytes, options: ReadOptions) -> 
         titles = matching([options.sheet], book.sheet_names) if options.sheet else book.sheet_names
         if not titles:
             raise unknown_name(label, "--sheet", options.sheet or "", book.sheet_names)
-        tables = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
+        opened = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
+        tables = {title: sheet.to_python(skip_empty_area=False) for title, sheet in opened.items()}
     except CalamineError as error:
         raise GapmendError(
             f"{label} is not a workbook that can be read ({_first_line(error)}); "

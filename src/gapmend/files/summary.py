@@ -54,6 +54,11 @@ def doubts(networks: Networks, settings: Settings) -> list[str]:
             f"{counted(conflicting, 'conflicting reading')} gave way to another for the same tick, "
             f"the nearer or else the later one (first at {networks.conflict})"
         )
+    cells = sum(table.values.size for table in networks.tables.values())
+    if networks.tally["observed"] < cells / 20:
+        found.append(
+            "over 95% of the table is missing; check its first and last stamp and its step"
+        )
     unset: dict[str, list[str]] = {}
     codes: dict[str, list[str]] = {}
     for name, table in networks.tables.items():

@@ -17,6 +17,13 @@ from gapmend.models.times import DAY_MS, EPOCH_SECONDS_BELOW, HOUR_MS, MINUTE_MS
 
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?"
 _CLOCK = r"\d\d?[:h]\d\d.*"
+_COMPACT_FORMATS = {
+    6: ("%y%m%d", "%d%m%y", "%m%d%y"),
+    7: ("%Y%j",),
+    8: ("%y%m%d%H", "%d%m%Y", "%m%d%Y"),
+    10: ("%y%m%d%H%M",),
+    12: ("%y%m%d%H%M%S", "%d%m%Y%H%M"),
+}
 _PART_MS = {"hour": HOUR_MS, "minute": MINUTE_MS, "second": SECOND_MS}
 # Spreadsheets count days from 1899-12-30. These are the years 1941 to 2064.
 _SERIAL_DAYS, _SERIAL_1970 = (15_000, 60_000), 25_569
@@ -24,6 +31,10 @@ _SERIAL_DAYS, _SERIAL_1970 = (15_000, 60_000), 25_569
 
 class UnclearDatesError(GapmendError):
     """Another file of the same set may settle whether the day or the month comes first."""
+
+
+class _CompactDatesError(Exception):
+    """The arguments are an example and a format that fits."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +175,11 @@ def read_time(
     else:
         try:
             parsed, first = _read_main(cells[first.role], first, order, len(columns) > 1)
+        except _CompactDatesError as error:
+            raise GapmendError(
+                f"{sheet.place(0)}: {shown(error.args[0])} could be a date or count seconds; "
+                f"pass --time-format {error.args[1]}, another that fits, or %s for seconds"
+            ) from None
         except UnclearOrderError as error:
             row = int(
                 _as_text(cells[first.role]).str.contains(str(error), literal=True).arg_true()[0]
@@ -240,7 +256,12 @@ def _read_main(
         return _naive(pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)), column
     text = _as_text(cells)
     numbers = [cell for cell in sample if re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", cell)]
+    if numbers and all(re.fullmatch(r"1[0-8]\d{8}", n) and int(n) % 60 == 0 for n in numbers):
+        return _read_counts(text, column)  # whole minutes since 1970, though some look like dates
     if 2 * len(numbers) > len(sample) and sum(map(is_stamp, numbers)) < 0.9 * len(numbers):
+        if all(re.fullmatch(r"(1[89]|20)\d\d(0[1-9]|1[0-2])", number) for number in numbers):
+            return read_stamps(text.str.strip_chars() + "01", None), column
+        _check_not_compact(numbers)
         return _read_counts(text, column)
     iso = re.fullmatch(_ISO, sample[0])
     if iso is None:
@@ -263,14 +284,21 @@ def _read_main(
     return Parsed(wall_ms, offset_ms, others.order), column
 
 
+def _check_not_compact(numbers: list[str]) -> None:
+    """Digits that are all dates in some spelling are unlikely to count seconds."""
+    distinct = pl.Series(list(dict.fromkeys(numbers)))
+    length = max(map(len, numbers))
+    for time_format in _COMPACT_FORMATS.get(length, ()) if len(distinct) >= 10 else ():
+        if not _by_format(distinct.str.zfill(length), time_format).null_count():
+            raise _CompactDatesError(numbers[0], time_format)
+
+
 def _read_counts(text: pl.Series, column: TimeColumn) -> tuple[Parsed, TimeColumn]:
-    """Time as one number: months, a spreadsheet's days, or seconds and less since 1970."""
+    """Time as one number: a spreadsheet's days, or seconds and less since 1970."""
     text = text.str.strip_chars()
     numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
     known = numbers.drop_nulls().to_numpy()
     typical, lowest = float(np.median(np.abs(known))), float(np.quantile(known, 0.01))
-    if text.str.contains(r"^(1[89]|20)\d\d(0[1-9]|1[0-2])$").sum() == len(known):
-        return read_stamps(text + "01", None), column
     if lowest >= _SERIAL_DAYS[0] and typical <= _SERIAL_DAYS[1]:
         seconds = ((numbers - _SERIAL_1970) * (DAY_MS // SECOND_MS)).round()
         return _naive((seconds * SECOND_MS).cast(pl.Int64, strict=False)), column
