@@ -158,6 +158,13 @@ def test_constant_series_keep_their_value_and_fill_no_other(method):
     assert set(result.references[700:800, 0].ravel()) == {1, -1}
 
 
+def test_two_equal_readings_do_not_make_a_constant_for_weeks(method):
+    observed = hide(temperatures(400), slice(None))
+    observed[200:202, 0] = 5
+    given = ~np.isnan(fill(observed, method=method).value[:, 0])
+    assert np.flatnonzero(given).tolist() == [198, 199, 202, 203]
+
+
 def test_a_slow_series_is_filled_only_where_it_was_due(method):
     truth = temperatures(1200)
     observed = hide(truth, np.arange(1200) % 6 > 0)

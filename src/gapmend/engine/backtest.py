@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapmend.engine.cleaning import clean_table
-from gapmend.engine.filling import fill_table
-from gapmend.engine.recovery.method import Estimates, Frame, Progress
-from gapmend.engine.recovery.screening import Screening
+from gapmend.engine.filling import fill_table, screen_table
+from gapmend.engine.recovery.method import Estimates, Progress
+from gapmend.engine.recovery.recovery import Recovery
 from gapmend.engine.table import Table
 from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.errors import GapmendError
@@ -50,10 +50,9 @@ def backtest(
 ) -> list[Score]:
     """Every method gets the same blocks. With `live` they lie in the second half."""
     table = clean_table(table, settings)
-    observed = np.require(table.values, np.float64, ["C", "W"])
+    observed = table.values
     # A spike or a stuck sensor is no truth to measure against.
-    frame = Frame(np.empty_like(observed), table.first_tick, table.grid.step_ms)
-    Screening(settings.kind, len(table.names)).rescreen(frame, observed, len(observed))
+    frame, _ = screen_table(table, Recovery(settings, table.grid.step_ms, len(table.names)))
     classes = hide_blocks(~np.isnan(frame.values), len(observed) // 2 * live, seed)
     del frame
     series, rows = np.nonzero(classes)

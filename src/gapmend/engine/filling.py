@@ -34,39 +34,54 @@ def fill_table(
     table: Table, settings: NetworkSettings, live: bool = False, progress: Progress | None = None
 ) -> Filled:
     progress = progress or (lambda share: None)
-    table = clean_table(table, settings)
-    observed, step_ms = np.require(table.values, np.float64, ["C", "W"]), table.grid.step_ms
-    reported = np.ascontiguousarray(~np.isnan(observed).T)
-    missing = np.ascontiguousarray(due_cells(observed).T & ~reported)
-    frame = Frame(np.empty_like(observed), table.first_tick, step_ms)
-    recovery = Recovery(settings, step_ms, len(table.names))
-    recovery.rescreen(frame, observed, depth=len(observed))
-    empty = ~reported.any(axis=1)
-    warnings = _warnings(table.names, empty, recovery.stuck_readings(frame, observed))
+    table, step_ms = clean_table(table, settings), table.grid.step_ms
+    reported = np.ascontiguousarray(~np.isnan(table.values).T)
+    missing = np.ascontiguousarray(due_cells(table.values).T & ~reported)
     gaps, verdicts = _gaps(missing, reported, settings, step_ms)
-    del observed, reported
-
-    def rank() -> Similarities:
-        circular = settings.kind == "direction"
-        return measure_window(frame.values, settings.bucket_width, circular, settings.min_overlap)
+    recovery = Recovery(settings, step_ms, len(table.names))
+    frame, stuck_readings = screen_table(table, recovery)
+    warnings = _warnings(table.names, np.count_nonzero(reported, axis=1), stuck_readings)
 
     with threadpool_limits(1):
-        if live and len(gaps):
+        if live:
             estimates = _as_published(table, settings, gaps, progress)
-        elif len(fillable := gaps[verdicts == Withheld.NO]):
-            estimates = recovery.fill(frame, rank, fillable, progress)
         else:
-            estimates = Estimates.empty(0)
-    if not live and verdicts.any():
-        found, estimates = estimates, Estimates.empty(int(gaps.lengths.sum()))
-        estimates.withheld[:] = np.repeat(verdicts, gaps.lengths)
-        estimates[estimates.withheld == Withheld.NO] = found
-        del found
+            found = _with_hindsight(frame, recovery, settings, gaps[verdicts == 0], progress)
+            del frame, recovery  # a large table has no room for them beside two sets of estimates
+            estimates = _among_withheld(found, np.repeat(verdicts, gaps.lengths))
+            del found
     rows, series = gaps.cells()
     if not (due := missing[series, rows]).all():
         rows, series, estimates = rows[due], series[due], estimates[due]
     progress(1)
     return Filled(rows, series, estimates, settings.method, warnings)
+
+
+def screen_table(table: Table, recovery: Recovery) -> tuple[Frame, Ints]:
+    """The readings that can be trusted, and how many of each series' are stuck."""
+    observed = np.require(table.values, np.float64, ["C", "W"])
+    frame = Frame(np.empty_like(observed), table.first_tick, table.grid.step_ms)
+    recovery.rescreen(frame, observed, depth=len(observed))
+    return frame, recovery.stuck_readings(frame, observed)
+
+
+def _with_hindsight(
+    frame: Frame, recovery: Recovery, settings: NetworkSettings, gaps: Blocks, progress: Progress
+) -> Estimates:
+    def rank() -> Similarities:
+        circular = settings.kind == "direction"
+        return measure_window(frame.values, settings.bucket_width, circular, settings.min_overlap)
+
+    return recovery.fill(frame, rank, gaps, progress) if len(gaps) else Estimates.empty(0)
+
+
+def _among_withheld(found: Estimates, verdicts: Codes) -> Estimates:
+    if not verdicts.any():
+        return found
+    estimates = Estimates.empty(len(verdicts))
+    estimates.withheld[:] = verdicts
+    estimates[verdicts == Withheld.NO] = found
+    return estimates
 
 
 def _gaps(
@@ -116,6 +131,8 @@ def _as_published(
     """What the stream publishes for the gaps' cells, and for the others why it does not."""
     from gapmend.engine.replay import fill_live
 
+    if not len(gaps):
+        return Estimates.empty(0)
     live_rows, live_series, published = fill_live(table, settings, progress)
     rows, series = gaps.cells()
     estimates = Estimates.empty(len(rows), Withheld.NOT_DUE)
@@ -134,9 +151,9 @@ def _as_published(
     return estimates
 
 
-def _warnings(names: list[str], empty: Bools, stuck_readings: Ints) -> list[str]:
+def _warnings(names: list[str], readings: Ints, stuck_readings: Ints) -> list[str]:
     findings = {
-        "no readings, so left empty": [names[series] for series in np.flatnonzero(empty)],
+        "no readings, so left empty": [names[series] for series in np.flatnonzero(readings == 0)],
         "stuck at one value; kept, but not used for estimates": [
             f"{names[series]} ({stuck_readings[series]:,} readings)"
             for series in np.flatnonzero(stuck_readings)

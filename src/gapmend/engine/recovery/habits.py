@@ -114,7 +114,7 @@ def _walk(
     for series in range(len(readings)):
         longest, longest_at = np.zeros(3), np.full(3, np.nan)
         count = run = 0
-        last, spacing = -1, len(rows)
+        last, spacing = -1, len(rows) + 1
         for i in range(len(rows)):
             value = readings[series, i]
             if np.isnan(value):
@@ -142,5 +142,5 @@ def _walk(
             if run > longest[place]:
                 longest[place], longest_at[place] = run, value
         habit = habits[series]
-        habit["readings"], habit["spacing"] = count, spacing
+        habit["readings"], habit["spacing"] = count, spacing if spacing <= len(rows) else 1
         habit["run"] = min(longest[0], longest[1], longest[2])

@@ -91,7 +91,7 @@ class Recovery:
         if self._settings.kind == "precipitation":
             withhold_unmeasured_rain(estimates, frame, rows, horizon)
         else:
-            hold_constants(estimates, frame, rows, series, horizon, habits["constant"])
+            hold_constants(estimates, frame, rows, series, horizon, habits)
         usable = np.isfinite(estimates.value) & np.isfinite(estimates.lower)
         usable &= np.isfinite(estimates.upper)
         if not usable.all():

@@ -4,6 +4,7 @@ import numpy as np
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.edges import edge_rows
+from gapmend.engine.recovery.habits import Habits
 from gapmend.engine.recovery.method import Estimates, Frame, Withheld
 from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.times import HOUR_MS
@@ -44,17 +45,20 @@ def _is_silent(values: Floats, row: int) -> bool:
 
 
 def hold_constants(
-    estimates: Estimates, frame: Frame, rows: Ints, series: Ints, horizon: Ints, constants: Floats
+    estimates: Estimates, frame: Frame, rows: Ints, series: Ints, horizon: Ints, habits: Habits
 ) -> None:
-    """A series that has only ever shown one value keeps it, unless the gap's edges differ."""
-    cells = np.flatnonzero(~np.isnan(constants)[series])
+    """A series that has only ever shown one value keeps it, for as long again as it was seen to."""
+    cells = np.flatnonzero(~np.isnan(habits["constant"])[series])
     if not len(cells):
         return
     cells = cells[np.argsort(series[cells], kind="stable")]
-    series, constant = series[cells], constants[series[cells]]
-    holds = np.ones(len(cells), np.bool_)
-    for edge in edge_rows(frame.values, rows[cells], series, horizon[cells]):
-        holds &= (edge < 0) | (frame.values[edge, series] == constant)
-    held = Estimates.empty(int(holds.sum()), Withheld.NO)
-    held.value[:] = held.lower[:] = held.upper[:] = constant[holds]
-    estimates[cells[holds]] = held
+    rows, series = rows[cells], series[cells]
+    constant, reach = habits["constant"][series], (habits["readings"] * habits["spacing"])[series]
+    agrees, near = np.ones(len(cells), np.bool_), np.zeros(len(cells), np.bool_)
+    for edge in edge_rows(frame.values, rows, series, horizon[cells]):
+        agrees &= (edge < 0) | (frame.values[edge, series] == constant)
+        near |= (edge >= 0) & (np.abs(edge - rows) <= reach)
+    held = Estimates.empty(len(cells), Withheld.NO)
+    held.value[:] = held.lower[:] = held.upper[:] = constant
+    held.withhold(~near, Withheld.NO_READINGS)
+    estimates[cells[agrees]] = held[agrees]

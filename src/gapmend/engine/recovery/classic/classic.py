@@ -18,7 +18,6 @@ from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, R
 from gapmend.engine.recovery.sampling import SAMPLE_ROWS, doubling_interval, scattered_rows
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 from gapmend.models.network_settings import NetworkSettings
-from gapmend.models.times import DAY_MS
 
 _LONGEST_INTERVAL = 2048
 # Cells estimated at a time, few enough for the processor's cache.
@@ -39,7 +38,7 @@ class Classic(ABC):
         # Most ticks of rain say nothing, so it takes this many times as many to learn from.
         self.rarity = 4 if settings.kind == "precipitation" else 1
         self._waves = kinds.waves(settings.kind)
-        self._line_reach = max(DAY_MS // step_ms, 3)
+        self._line_reach = kinds.line_reach(settings.kind, step_ms)
         self._learned = Learned.nothing(len(self._waves), series_count)
 
     @abstractmethod
@@ -223,7 +222,7 @@ class Classic(ABC):
         doubt += extra.max(axis=0)
         edges, series = asked.row[at_edges], asked.series[at_edges[0]]
         misses = self._ends(values, edges, series) - guesses[:, at_edges].swapaxes(0, 1)
-        unknown = np.isnan(misses).any(axis=1)
+        unknown = np.isnan(misses.sum(axis=1))
         misses = np.where(unknown[:, None], 0, misses).take(gap, axis=2)
         distances = np.abs(np.where(unknown, np.inf, edges).take(gap, axis=1) - queries.row)
         inner = guesses.take(inside, axis=1), doubt[inside], named.take(inside, axis=0)

@@ -6,6 +6,7 @@ from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.classic.channel import Wave
 from gapmend.models.arrays import Floats
 from gapmend.models.network_settings import Kind
+from gapmend.models.times import DAY_MS, HOUR_MS
 
 # The least estimate that counts as rain, and the factor for those that do.
 UNFITTED_RAIN = (0.0, 1.0)
@@ -14,6 +15,11 @@ _FEWEST_WET = 20
 
 def waves(kind: Kind) -> tuple[Wave, ...]:
     return (Wave.SINE, Wave.COSINE) if kind == "direction" else (Wave.PLAIN,)
+
+
+def line_reach(kind: Kind, step_ms: int) -> int:
+    """How many ticks from its ends a straight line still says something."""
+    return 3 * HOUR_MS // step_ms if kind == "precipitation" else max(DAY_MS // step_ms, 3)
 
 
 def to_quantity(
