@@ -111,14 +111,18 @@ def test_one_call_may_bring_many_chunks():
 
 def test_a_long_window_with_a_spike_that_one_pair_misses():
     rows = np.array(simulate(3, 5000)[1].values)
-    rows[77] = 1e12, np.nan, 3.0
-    oracle.assert_exact(measure_window(rows, None, False, 2), rows, 2)
+    rows[700] = 1e12, np.nan, 3.0
+    state = PairState(3, None, False)
+    state.measure(rows[:4500], 2)
+    state.remove(rows[:500])
+    state.add(rows[4500:])
+    oracle.assert_exact(state.measure(rows[500:], 2), rows[500:], 2)
 
 
 def test_more_rows_than_a_stream_may_hold():
-    # Every value is at the end of its scale, where the words come closest to overflowing.
-    x = np.tile([-7.9, 8.0, 8.0, 8.0], 1_100_000)
-    y = np.tile([0.0, 15.9, 0.0, 15.9], 1_100_000)
+    # Values at the ends of their scales bring the words closest to overflowing.
+    x = np.tile([-0.5, 63.4, 63.4, 63.4], 1_100_000)
+    y = np.tile([0.0, 63.9, 0.0, 63.9], 1_100_000)
     assert gapmend.pcc(x, y) == pytest.approx(oracle.pcc(x[:4], y[:4]), abs=1e-9)
 
 

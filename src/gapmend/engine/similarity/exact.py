@@ -29,11 +29,12 @@ def unit_for(rows: int) -> float:
 def scale(lowest: float, highest: float, unit: float) -> tuple[float, float]:
     """The centre and gain that map this range into `-unit` to `unit`.
 
-    Sums must be rebuilt when they change, so the span that they cover moves in powers of 16.
+    Sums must be rebuilt when they change, so the span that they cover moves by factors of 16. One
+    of its steps, 4 to 64, holds the range of air temperatures from a day to a decade.
     """
     if not lowest < highest:
         return lowest, 2.0**1000
-    exponent = max(4 * math.ceil(math.frexp(highest - lowest)[1] / 4), -976)
+    exponent = max(4 * math.ceil((math.frexp(highest - lowest)[1] - 2) / 4) + 2, -978)
     span = math.ldexp(1.0, exponent)
     return np.rint((lowest + highest) / 2 / span) * span, unit / span
 
@@ -58,7 +59,7 @@ def comoment(
 ) -> float:
     """`n Σxy - Σx Σy` (equation 37), free of cancellation. With y = x it is `(n σ)²`."""  # noqa: RUF002
     n = float(max(count, 1))
-    mean_x, mean_y = np.rint(np.int64(sum_x) / n), np.rint(np.int64(sum_y) / n)
+    mean_x, mean_y = np.rint(np.int64(sum_x) * (1 / n)), np.rint(np.int64(sum_y) * (1 / n))
     whole_x, whole_y = np.uint64(np.int64(mean_x)), np.uint64(np.int64(mean_y))
     rest_x, rest_y = sum_x - whole_x * np.uint64(count), sum_y - whole_y * np.uint64(count)
     # The products about the rounded means: exactly but wrapped, then roughly but whole.

@@ -14,7 +14,7 @@ from gapmend.engine.similarity.buckets import Buckets, Totals
 from gapmend.engine.similarity.exact import unit_for
 from gapmend.engine.similarity.layout import Layout
 from gapmend.engine.similarity.products import add_products, correlations, no_products
-from gapmend.engine.similarity.repair import repair
+from gapmend.engine.similarity.repair import Repairs
 from gapmend.engine.similarity.result import Similarities, default_overlap, max_buckets
 from gapmend.engine.similarity.summing import (
     PASSING_BYTES,
@@ -67,7 +67,7 @@ class PairState:
         self._removed: list[Floats] = []
         self._waiting_rows = 0
         self._layout = Layout(series_count, self._coding.channels)
-        self._tails = Tails(series_count)
+        self._tails, self._repairs = Tails(series_count), Repairs(self._coding)
         self._scales = np.full((series_count, 2), np.nan)
         self._products = no_products(series_count, self._coding.channels)
         # The two widths that each reference's cells serve, as `decimal` gives them.
@@ -115,7 +115,7 @@ class PairState:
         least = min_overlap or default_overlap(int(ranges.count.max(initial=0)))
         ranked = (totals.overlap >= least) & varies & varies[:, None]
         np.fill_diagonal(ranked, False)
-        repair(found, ranked, totals, window, coding)
+        self._repairs.apply(found, ranked, totals, window)
         found.pcc[~ranked], found.cms[~ranked | crowded] = np.nan, np.nan
         return found
 
@@ -128,6 +128,7 @@ class PairState:
         new = old < 0
         self._layout = Layout(len(old), self._coding.channels)
         self._tails.reindex(old)
+        self._repairs = Repairs(self._coding)
         self._scales, self._cuts = self._scales[old], self._cuts[old]
         self._scales[new], self._cuts[new] = np.nan, np.nan
         self._products = self._products[old].take(old, axis=2)
@@ -171,7 +172,7 @@ class PairState:
                 self._catch_up(self._take_change())
 
     def _take_change(self) -> _Change | None:
-        """The waiting rows. The tails have counted them, and the sums have not."""
+        """The waiting rows. The sums of all pairs have yet to count them."""
         if not self._waiting_rows:
             return None
         rows = np.concatenate(self._added + self._removed)
@@ -179,6 +180,7 @@ class PairState:
         self._added, self._removed, self._waiting_rows = [], [], 0
         change = _Change(rows, np.ascontiguousarray(rows.T), signs)
         self._tails.update(change.columns, signs)
+        self._repairs.count(change.columns, signs)
         return change
 
     def _updated(self, change: _Change | None) -> Iterator[tuple[int, Buckets]]:

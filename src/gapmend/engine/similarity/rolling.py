@@ -55,36 +55,33 @@ def _roll_on_one_scale(
     first = max(start - window + 1, 0)
     scales = _fit(xs[first : start + 1], ys[first : start + 1], unit)
     sums, carried = np.empty(_END, np.uint64), np.zeros(_END // _BLOCK, np.uint64)
-    variances = np.empty(2 * _BLOCK)
+    variances, nothing = np.empty(2 * _BLOCK), np.empty(_BLOCK)
+    for row in range(_BLOCK):
+        nothing[row] = np.nan
     needed_x = needed_y = 0.0
     tick, end = first, len(xs)
     while tick < end:
         # Blocks break where results start, and where rows start to leave.
         stop = start if tick < start else first + window if tick < first + window else end
         stop = min(stop, tick + _BLOCK, end)
-        for word in range(_END):
-            sums[word] = 0
-        covered = _add_terms(xs[tick:stop], ys[tick:stop], scales, np.int64(1), unit, sums)
+        old = tick - window
+        old_xs, old_ys = (xs[old:], ys[old:]) if old >= first else (nothing, nothing)
+        covered = _changes(xs[tick:stop], ys[tick:stop], old_xs, old_ys, scales, unit, sums)
         if tick + covered < stop:
             stop = end = tick + covered
-        if tick - window >= first:
-            old = slice(tick - window, stop - window)
-            _add_terms(xs[old], ys[old], scales, np.int64(-1), unit, sums)
-        for place in range(len(carried)):
-            total = carried[place]
-            for row in range(stop - tick):
-                total += sums[np.uint64(place * _BLOCK + row)]
-                sums[np.uint64(place * _BLOCK + row)] = total
-            carried[place] = total
+        _accumulate(sums, stop - tick, carried)
         if tick >= start:
             _correlate(sums, least, unit, variances, pcc[tick:stop])
             if tick == start:
                 # Never ask for more than a fresh fit gives: nothing, of a constant series.
                 needed_x = min(STEPS_NEEDED**2, variances[0] / 2)
                 needed_y = min(STEPS_NEEDED**2, variances[_BLOCK] / 2)
+            fine = _BLOCK
             for row in range(stop - tick):
-                if variances[row] < needed_x or variances[_BLOCK + row] < needed_y:
-                    return tick + row
+                coarse = (variances[row] < needed_x) | (variances[_BLOCK + row] < needed_y)
+                fine = min(fine, row if coarse else _BLOCK)
+            if fine < _BLOCK:
+                return tick + fine
         tick = stop
     return end
 
@@ -101,38 +98,44 @@ def _fit(xs: Floats, ys: Floats, unit: float) -> tuple[float, float, float, floa
 
 
 @kernel
-def _add_terms(
+def _changes(
     xs: Floats,
     ys: Floats,
+    old_xs: Floats,
+    old_ys: Floats,
     scales: tuple[float, float, float, float],
-    sign: int,
     unit: float,
     sums: Words,
 ) -> int:
-    """Add what each tick changes. Returns how many ticks in a row the scales cover."""
+    """Write what each tick changes. Returns how many ticks in a row the scales cover."""
     centre_x, gain_x, centre_y, gain_y = scales
+
+    def terms(raw_x: float, raw_y: float) -> tuple[np.uint64, ...]:
+        # Adding zero times the other makes both NaN if either is.
+        x = to_integer(raw_x + 0 * raw_y, centre_x, gain_x, unit)
+        y = to_integer(raw_y + 0 * raw_x, centre_y, gain_y, unit)
+        plain = np.uint64(raw_x + raw_y < np.inf), np.uint64(x), np.uint64(y)
+        return plain + product(x, x, unit) + product(y, y, unit) + product(x, y, unit)
+
     covered = len(xs)
     for row in range(min(len(xs), _BLOCK)):
-        # Both are NaN if either is.
-        raw_x, raw_y = xs[row] + 0 * ys[row], ys[row] + 0 * xs[row]
-        beyond = (abs(raw_x - centre_x) * gain_x > unit) | (abs(raw_y - centre_y) * gain_y > unit)
+        x, y = xs[row] + 0 * ys[row], ys[row] + 0 * xs[row]
+        beyond = (abs(x - centre_x) * gain_x > unit) | (abs(y - centre_y) * gain_y > unit)
         covered = min(covered, row if beyond else _BLOCK)
-        x, y = to_integer(raw_x, centre_x, gain_x, unit), to_integer(raw_y, centre_y, gain_y, unit)
-        xx, yy, xy = (
-            product(sign * x, x, unit),
-            product(sign * y, y, unit),
-            product(sign * x, y, unit),
-        )
-        sums[_COUNT + row] += np.uint64(sign * (raw_x < np.inf))
-        sums[_X + row] += np.uint64(sign * x)
-        sums[_Y + row] += np.uint64(sign * y)
-        sums[_XX + row] += xx[0]
-        sums[_YY + row] += yy[0]
-        sums[_XY + row] += xy[0]
-        sums[_XX + _BLOCK + row] += xx[1]
-        sums[_YY + _BLOCK + row] += yy[1]
-        sums[_XY + _BLOCK + row] += xy[1]
+        new, old = terms(xs[row], ys[row]), terms(old_xs[row], old_ys[row])
+        for place in range(len(new)):
+            sums[place * _BLOCK + row] = new[place] - old[place]
     return covered
+
+
+@kernel
+def _accumulate(sums: Words, rows: int, carried: Words) -> None:
+    for place in range(len(carried)):
+        total, part = carried[place], sums[place * _BLOCK :]
+        for row in range(rows):
+            total += part[row]
+            part[row] = total
+        carried[place] = total
 
 
 @kernel
@@ -142,7 +145,7 @@ def _correlate(sums: Words, least: int, unit: float, variances: Floats, pcc: Flo
         xx = comoment(count, x, x, sums[_XX + row], sums[_XX + _BLOCK + row], unit)
         yy = comoment(count, y, y, sums[_YY + row], sums[_YY + _BLOCK + row], unit)
         xy = comoment(count, x, y, sums[_XY + row], sums[_XY + _BLOCK + row], unit)
-        weight = 1 / max(float(count) * count, 1.0)
+        weight = (1 / float(max(count, 1))) ** 2
         variances[row], variances[_BLOCK + row] = xx * weight, yy * weight
         value = pearson(xy, xx, yy)
         pcc[row] = value if count >= least else np.nan
