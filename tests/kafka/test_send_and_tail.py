@@ -60,6 +60,18 @@ def test_send_keys_by_series_as_java_would(settings, table):
     }
 
 
+def test_each_quantity_is_a_network_and_one_name_cannot_mix_them(settings, tmp_path):
+    path = tmp_path / "long.csv"
+    rows = [f"2025-01-01T0{h}:00Z,{name},{h}.5,7{h}.5" for h in range(4) for name in ("SIO", "MVE")]
+    path.write_text("\n".join(["time,station,temperature,humidity", *rows]))
+    refused = invoke(settings, "send", path, "--network", "both")
+    assert refused.exit_code == 1
+    assert "there are 2 quantities; choose one with --value" in refused.stderr
+    assert invoke(settings, "send", path).exit_code == 0
+    networks = [json.loads(r.value())["network"] for r in records(settings, "measurements")]
+    assert sorted(networks) == ["humidity"] * 8 + ["temperature"] * 8
+
+
 def test_networks_are_merged_in_time_order_over_many_batches(single):
     networks = {"quick": steady(30_000, 1000), "slow": steady(15_000, 7000), "none": steady(0, 1)}
     assert sum(send_readings(single, networks)) == 45_000

@@ -40,8 +40,8 @@ def command(
     if network is not None:
         if len(networks) > 1:
             raise GapmendError(
-                f"--network names one network, but there are {len(networks)} quantities "
-                f"({', '.join(networks)}); choose one with --value, or leave --network out"
+                f"--network names one network, but there are {len(networks)} quantities; "
+                "choose one with --value, or leave --network out"
             )
         networks = {network: next(iter(networks.values()))}
     for warning in ensure_measurements(settings, admin):
@@ -52,4 +52,7 @@ def command(
         for delivered in send_readings(settings, networks, speed):
             bar.update(delivered)
     topic = Topics(settings).measurements
-    click.echo(f"Sent {total:,} readings to {topic} (network {', '.join(networks)}).", err=True)
+    whose = (
+        f"{len(networks)} networks" if len(networks) > 1 else f"network {next(iter(networks))!r}"
+    )
+    click.echo(f"Sent {total:,} readings of {whose} to {topic}.", err=True)
