@@ -7,6 +7,7 @@ an overview and a series' page are polled as browsers poll them. A full window t
 fill that way, so the views' own work at that length is timed on a window that is written directly.
 """
 
+import os
 import sys
 import threading
 import time
@@ -83,16 +84,21 @@ def _work(
     waits: dict[str, list[float]] = defaultdict(list)
     records, done = list(_records(table)), threading.Event()
 
-    def poll(port: int) -> None:
-        while not done.wait(_POLL_S):
+    def poll(worker: Worker) -> None:
+        due_s = 0.0
+        while not done.wait(0.05):
+            # Paced by the worker's CPU time, which at full load on a core of its own is the clock.
+            if (used_s := _cpu_s(worker)) < due_s:
+                continue
+            due_s = used_s + _POLL_S
             for path in paths:
                 started = time.monotonic()
                 with suppress(_NotYetError):
-                    _get(f"http://127.0.0.1:{port}{path}", is_known=path in waits)
+                    _get(f"http://127.0.0.1:{worker.port}{path}", is_known=path in waits)
                     waits[path].append(time.monotonic() - started)
 
     with Worker(cluster.settings, folder) as worker, ThreadPoolExecutor(1) as browser:
-        polling = browser.submit(poll, worker.ready().port)
+        polling = browser.submit(poll, worker.ready())
         try:
             total = int(np.isfinite(table.values).sum())
             cost = work_through([worker], partial(cluster.send, records), total)
@@ -102,6 +108,11 @@ def _work(
     if unanswered := set(paths) - waits.keys():
         raise RuntimeError(f"never answered: {sorted(unanswered)}")
     return cost.cpu_s[0], waits
+
+
+def _cpu_s(worker: Worker) -> float:
+    user, system = Path(f"/proc/{worker.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 class _NotYetError(Exception):
