@@ -118,9 +118,7 @@ def _to_polars(name: str, cells: Any) -> pl.Series:
     if dtype.kind in "fiu":
         plain = dtype in (np.float64, np.float32)
         return pl.Series(
-            name,
-            cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan),
-            nan_to_null=True,
+            name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan)
         )
     codes, distinct = pd.factorize(cells if dtype != np.object_ else cells.astype("string"))
     words = pl.Series(name, [*map(str, distinct), None], dtype=pl.String)

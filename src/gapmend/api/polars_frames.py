@@ -40,7 +40,11 @@ class PolarsGiven(Given):
         self.warnings = [_in_python(warning) for warning in self.dataset.warnings]
         for why in (roles.FLAG, roles.COUNTER, roles.IDENTIFIER, roles.POSITION):
             names = [name for name, reason in self.dataset.left_out.items() if reason == why]
-            if gappy := [name for name in names if frame[name].null_count()]:
+            if gappy := [
+                name
+                for name in names
+                if frame[name].cast(float, strict=False).fill_nan(None).has_nulls()
+            ]:
                 self.warnings.append(f"{listed(gappy)} left out as {why}; see `values`")
 
     def _read(self, frame: pl.DataFrame, settings: Settings, options: ReadOptions) -> Dataset:

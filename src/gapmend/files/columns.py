@@ -44,7 +44,7 @@ def group_codes(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, list[tu
     for key in keys:
         column = frame[key]
         if column.dtype.is_float():
-            column = column.cast(pl.String).str.strip_suffix(".0")
+            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         more, words = factorize(column, tidy_name)
         if len(groups) == 1:
             codes, groups = more, [(*groups[0], word) for word in words]
@@ -128,7 +128,8 @@ def _is_time_of_day(column: pl.Series) -> bool:
 
 def _is_whole_or_text(column: pl.Series) -> bool:
     if column.dtype.is_float():
-        return not (column.head(1000).to_numpy() % 1 > 0).any()
+        fractions = np.modf(column.head(1000).to_numpy())[0]
+        return bool((fractions == 0).any() and not (np.abs(fractions) > 0).any())
     return column.dtype.is_integer() or column.dtype in (pl.String, pl.Enum)
 
 
