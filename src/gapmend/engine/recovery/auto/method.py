@@ -1,86 +1,222 @@
-"""Carry a series on from the edges of its gap by the changes of its best references."""
+"""`auto` as a recovery method. docs/accuracy.md explains how it works."""
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.method import (
-    NAMED_REFERENCES,
-    Blocks,
-    Estimates,
-    Frame,
-    Progress,
-    Rank,
-    Withheld,
+from gapmend.engine.recovery.auto.calibration import Calibration, hide_blocks
+from gapmend.engine.recovery.auto.finishing import as_estimates, from_edges
+from gapmend.engine.recovery.auto.follower import Follower
+from gapmend.engine.recovery.auto.hindsight import Hindsight
+from gapmend.engine.recovery.auto.kinds import Coding
+from gapmend.engine.recovery.auto.layout import Layout, varied
+from gapmend.engine.recovery.auto.learning import Evidence, learn_afresh
+from gapmend.engine.recovery.auto.model import GUESS_WIDTH, Model, section
+from gapmend.engine.recovery.auto.syllabus import Syllabus
+from gapmend.engine.recovery.auto.timeline import (
+    Timeline,
+    reach_ticks,
+    rows_near_readings,
+    training_rows,
 )
+from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Rank
 from gapmend.models.arrays import Arrays, Floats, Ints
 from gapmend.models.network_settings import NetworkSettings
 
-
-@kernel
-def _carry(
-    values: Floats, best: Ints, rows: Ints, series: Ints, horizon: Ints, out: Floats
-) -> None:
-    for cell in range(len(rows)):
-        row, base = rows[cell], series[cell]
-        total = weight = 0.0
-        for way in (-1, 1):
-            edge = row + way
-            while 0 <= edge < horizon[cell] and np.isnan(values[edge, base]):
-                edge += way
-            if not 0 <= edge < horizon[cell]:
-                continue
-            change, count = 0.0, 0
-            for reference in best[base]:
-                if reference >= 0 and not np.isnan(
-                    values[row, reference] - values[edge, reference]
-                ):
-                    change += values[row, reference] - values[edge, reference]
-                    count += 1
-            total += (values[edge, base] + change / max(count, 1)) / abs(edge - row)
-            weight += 1 / abs(edge - row)
-        out[0, cell] = total / weight
-        out[1, cell] = np.sqrt(min(1 / weight, 9.0))
+_DAY_PARTS = 4
+_ROUNDS = 2
+_SAMPLE_ROWS, _RECENT_ROWS = 6000, 3000
+# The newest row counts this many times more than a very old one, fading over so many rows.
+_RECENCY, _RECENCY_ROWS = 2.0, 1000
+_REHEARSED_ROWS = 400
+# A new model first follows this many old rows, and a final looks at most this far back.
+_CONTEXT_ROWS = 512
+# A final solves the whole group only from about this far before its gap to this far after it.
+_LEAD_IN_ROWS, _LEAD_OUT_ROWS = 8, 48
+_NO_CELLS = np.zeros(0, np.int64)
 
 
 class Auto:
     def __init__(self, settings: NetworkSettings, step_ms: int, series_count: int) -> None:
-        self._best = np.full((series_count, NAMED_REFERENCES), -1)
-        self._spread = np.zeros(series_count)
+        self._kind, self._step_ms = settings.kind, step_ms
+        self._rain = settings.kind == "precipitation"
+        # Rows at the very start of a short window may or may not have expired yet.
+        self._context_rows = min(_CONTEXT_ROWS, settings.window_ticks(step_ms) // 4)
+        self._reach = reach_ticks(step_ms)
+        self._syllabus = Syllabus.blank(series_count)
+        self._calibrations = {"live": Calibration(), "final": Calibration()}
+        self._use(Layout(Coding.PLAIN, np.zeros((0, 0), np.int64), np.full(series_count, -1)), [])
+
+    def _use(self, layout: Layout, followers: list[Follower]) -> None:
+        self._layout, self._followers = layout, followers
+        self._references = layout.references([follower.model for follower in followers])
+
+    def _timeline(self, frame: Frame, rows: Ints) -> Timeline:
+        return Timeline(frame.first_tick + rows, self._step_ms)
 
     def next_lesson(self, tick: int) -> int:
-        return (tick // 144 + 1) * 144
+        return self._syllabus.next_check(tick)
 
     def learn(self, frame: Frame, rank: Rank) -> None:
-        pcc = np.nan_to_num(rank().pcc, nan=-1)
-        order = np.argsort(-pcc, axis=1, kind="stable")[:, :NAMED_REFERENCES]
-        self._best[:, : order.shape[1]] = np.where(np.take_along_axis(pcc, order, 1) > 0, order, -1)
-        steps = np.abs(np.diff(frame.values[-500:], axis=0))
-        self._spread = np.nansum(steps, 0) / np.maximum(np.isfinite(steps).sum(0), 1)
+        count = len(frame.values)
+        unseen = min(frame.first_tick + count - 1 - self._syllabus.taught, _REHEARSED_ROWS)
+        due, afresh = self._syllabus.decide(frame, self._layout.home >= 0)
+        if not due:
+            return
+        rehearsed = bool(self._followers)
+        if rehearsed:
+            self._rehearse(frame, unseen)
+        sample = training_rows(frame.values, _SAMPLE_ROWS, _RECENT_ROWS)
+        values, timeline = frame.values[sample], self._timeline(frame, sample)
+        afresh |= not np.array_equal(varied(values), self._layout.home >= 0)
+        layout = Layout.plan(self._kind, values, rank) if afresh else self._layout
+        weight = 1 + _RECENCY * np.exp((sample - count) / _RECENCY_ROWS)
+        weight /= weight.sum() / max(len(weight), 1)
+
+        context = np.arange(max(count - _CONTEXT_ROWS, 0), count)
+        followers = []
+        for index in range(layout.model_count):
+            inputs = layout.inputs(index, values)
+            if afresh:
+                evidence = learn_afresh(inputs, timeline, weight, _ROUNDS)
+            else:
+                old = self._followers[index].model
+                evidence = Evidence.expected(inputs, timeline, weight, old.scale, old.dynamics)
+            follower = Follower.start(
+                evidence.model(_DAY_PARTS), frame.first_tick + int(context[0])
+            )
+            inputs = layout.inputs(index, frame.values[context[0] :])
+            follower.advance(inputs, self._timeline(frame, context), _NO_CELLS, _NO_CELLS)
+            followers.append(follower)
+        self._use(layout, followers)
+        if followers and not rehearsed and count > _REHEARSED_ROWS:
+            self._rehearse(frame, _REHEARSED_ROWS)
+
+    def _rehearse(self, frame: Frame, row_count: int) -> None:
+        """Hide readings in the last rows, and see how well the models would have guessed them."""
+        layout, stage = (
+            self._layout,
+            np.arange(len(frame.values))[-row_count - _CONTEXT_ROWS // 4 :],
+        )
+        values, timeline = frame.values[stage], self._timeline(frame, stage)
+        hidden = hide_blocks(values, seed=abs(int(timeline.ticks[-1]))) & (layout.home >= 0)
+        hidden[:-row_count] = False
+        rows, series = np.divmod(np.flatnonzero(hidden), hidden.shape[1])
+        truth, values[hidden] = values[hidden], np.nan
+
+        def task(index: int, cells: Ints) -> tuple[Floats, Timeline, Ints, Ints]:
+            return layout.inputs(index, values), timeline, rows[cells], layout.place[series[cells]]
+
+        def live(index: int, cells: Ints) -> Floats:
+            follower = Follower.start(self._followers[index].model, int(timeline.ticks[0]))
+            return follower.advance(*task(index, cells))
+
+        def final(index: int, cells: Ints) -> Floats:
+            model: Model = self._followers[index].model
+            return model.look_back(*task(index, cells))
+
+        for name, ask in (("live", live), ("final", final)):
+            guesses, known = layout.guess(series, ask, False), self._calibrations[name]
+            self._calibrations[name] = known.extended(guesses, truth, layout.coding, self._rain)
 
     def live(self, frame: Frame, first_row: int, rows: Ints, series: Ints) -> Estimates:
-        return self._estimate(frame, rows, series, rows + 1)
+        layout, values = self._layout, frame.values[first_row:]
+        if not len(values):
+            return Estimates.empty(0)
+        timeline = self._timeline(frame, np.arange(first_row, len(frame.values)))
+
+        def advance(index: int, cells: Ints) -> Floats:
+            if self._followers[index].next_tick != timeline.ticks[0]:
+                model = self._followers[index].model
+                self._followers[index] = Follower.start(model, int(timeline.ticks[0]))
+            inputs, places = layout.inputs(index, values), layout.place[series[cells]]
+            return self._followers[index].advance(inputs, timeline, rows[cells] - first_row, places)
+
+        guesses = layout.guess(series, advance, True)
+        for row in (first_row + np.flatnonzero(np.isnan(values).all(axis=1))).tolist():
+            if np.isnan(frame.values[max(row - self._reach, 0) : row]).all():
+                guesses[rows == row] = np.nan
+        return self._finish("live", guesses, frame, rows, series, rows + 1)
 
     def final(self, frame: Frame, blocks: Blocks, horizon: Ints) -> Estimates:
-        return self._estimate(frame, *blocks.cells(), np.repeat(horizon, blocks.lengths))
+        rows, series = blocks.cells()
+        horizon = np.minimum(horizon, len(frame.values))
+        # Gaps that start and end together, as in an outage of many series, share their work.
+        start = blocks.start - _LEAD_IN_ROWS - (frame.first_tick + blocks.start) % _LEAD_IN_ROWS
+        stop = np.minimum(horizon, blocks.stop + _LEAD_OUT_ROWS)
+        spans = list(zip(start.clip(0).tolist(), stop.tolist(), strict=True))
+        numbers = {span: number for number, span in enumerate(dict.fromkeys(spans))}
+        span_of = np.repeat([numbers[span] for span in spans], blocks.lengths)
+        guesses = np.full((len(rows), GUESS_WIDTH), np.nan)
+        for span, number in numbers.items():
+            cells = np.flatnonzero(span_of == number)
+            guesses[cells] = self._look_back(frame, *span, rows[cells], series[cells])
+        return self._finish(
+            "final", guesses, frame, rows, series, np.repeat(horizon, blocks.lengths)
+        )
+
+    def _look_back(self, frame: Frame, start: int, stop: int, rows: Ints, series: Ints) -> Floats:
+        layout = self._layout
+        first = max(start - min(_CONTEXT_FACTOR * (stop - start), self._context_rows), 0)
+        values = frame.values[first:stop]
+        supported = rows_near_readings(values, self._reach)
+        kept = first + np.flatnonzero(supported)
+        values, timeline = values[supported], self._timeline(frame, kept)
+        asked = supported[rows - first]
+        rows, series = np.searchsorted(kept, rows[asked]), series[asked]
+
+        def ask(index: int, cells: Ints) -> Floats:
+            inputs, places = layout.inputs(index, values), layout.place[series[cells]]
+            first_row = int(np.searchsorted(kept, start))
+            return self._followers[index].look_back(
+                inputs, timeline, first_row, rows[cells], places
+            )
+
+        guesses = np.full((len(asked), GUESS_WIDTH), np.nan)
+        guesses[asked] = layout.guess(series, ask, False)
+        return guesses
+
+    def _finish(
+        self, name: str, guesses: Floats, frame: Frame, rows: Ints, series: Ints, horizon: Ints
+    ) -> Estimates:
+        found = self._calibrations[name].estimate(guesses, self._layout.coding, self._rain)
+        estimates = as_estimates(found, frame.values, self._references, rows, series)
+        unknown = self._layout.home[series] < 0
+        if unknown.any():
+            cells, circular = (rows[unknown], series[unknown]), self._kind == "direction"
+            estimates[unknown] = from_edges(
+                frame.values, *cells, horizon[unknown], self._reach, circular
+            )
+        return estimates
 
     def fill(self, frame: Frame, rank: Rank, blocks: Blocks, progress: Progress) -> Estimates:
-        self.learn(frame, rank)
-        return self.final(frame, blocks, np.full(len(blocks), len(frame.values)))
-
-    def _estimate(self, frame: Frame, rows: Ints, series: Ints, horizon: Ints) -> Estimates:
-        out = np.empty((2, len(rows)))
-        _carry(frame.values, self._best, rows, series, np.minimum(horizon, len(frame.values)), out)
-        value, half = out[0], out[1] * self._spread[series]
-        withheld = np.where(np.isnan(value), Withheld.NO_READINGS, Withheld.NO).astype(np.uint8)
-        named = self._best[series].astype(np.int16)
-        return Estimates(value, value - half, value + half, named, withheld)
+        if not len(blocks):
+            return Estimates.empty(0)
+        return Hindsight(frame, rank, self._kind).fill(blocks, progress)
 
     def reindex(self, old: Ints) -> None:
-        self._best = np.full((len(old), NAMED_REFERENCES), -1)
-        self._spread = np.append(self._spread, 0)[old]
+        self._syllabus.reindex(old)
+        self._use(self._layout.reindexed(old), self._followers)
 
     def save(self) -> Arrays:
-        return {"best": self._best, "spread": self._spread}
+        layout = vars(self._layout)
+        parts = {
+            "layout": {name: np.asarray(layout[name]) for name in ("coding", "groups", "home")},
+            "syllabus": self._syllabus.save(),
+        }
+        for name, calibration in self._calibrations.items():
+            parts[name] = {"trials": calibration.trials, "amounts": calibration.amounts}
+        parts |= {str(index): follower.save() for index, follower in enumerate(self._followers)}
+        return {f"{part}.{name}": array for part in parts for name, array in parts[part].items()}
 
     def load(self, state: Arrays) -> None:
-        self._best, self._spread = state["best"].copy(), state["spread"].copy()
+        state = {key: np.array(array, order="C") for key, array in state.items()}
+        self._syllabus = Syllabus.load(section(state, "syllabus"))
+        self._calibrations = {
+            name: Calibration(**section(state, name)) for name in self._calibrations
+        }
+        coding = Coding(state["layout.coding"].item())
+        layout = Layout(coding, state["layout.groups"], state["layout.home"])
+        parts = [section(state, str(index)) for index in range(layout.model_count)]
+        self._use(layout, [Follower.load(part, self._step_ms) for part in parts])
+
+
+_CONTEXT_FACTOR = 5

@@ -1,0 +1,89 @@
+"""One model at work on a stream."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmend.engine.recovery.auto.model import Model
+from gapmend.engine.recovery.auto.solver import LAGS, Past, Singles, Solution, filter_rows
+from gapmend.engine.recovery.auto.timeline import Timeline
+from gapmend.models.arrays import Arrays, Floats, Ints
+
+
+@dataclass
+class Follower:
+    model: Model
+    first_tick: int
+    count: int  # of the rows that it has followed
+    past: Past
+    completed: Floats  # the last `LAGS` rows, without gaps
+    drift: Floats
+    # What the missing cells were taken to be, from `first_tick` on; NaN in all other cells.
+    trail: Singles
+
+    @classmethod
+    def start(cls, model: Model, first_tick: int) -> "Follower":
+        width = len(model.scale.spread)
+        past, trail = Past.none(width), np.empty((0, width), np.float32)
+        return cls(model, first_tick, 0, past, past.rows.copy(), model.drift.blank_state(), trail)
+
+    @property
+    def next_tick(self) -> int:
+        return self.first_tick + self.count
+
+    def advance(self, values: Floats, timeline: Timeline, rows: Ints, series: Ints) -> Floats:
+        """Take in the next rows, and guess these cells of them."""
+        model, usual = self.model, self.model.scale.usual(timeline)
+        parts = timeline.day_parts(model.dynamics.regime_count)
+        chosen = model.dynamics.choose(timeline.ticks - self.first_tick, parts)
+        anomalies, observed = model.scale.anomalies(values, usual), np.isfinite(values, order="C")
+        solution, self.past = filter_rows(anomalies, model.dynamics.precisions, chosen, self.past)
+        completed = np.concatenate([self.completed, solution.mean])
+        if not self.count:
+            completed[:LAGS] = solution.mean[0]
+        drifted = model.drift.follow(completed, observed, timeline, rows, series, self.drift)
+        self.completed = completed[-LAGS:].copy()
+        start, self.count = self.count, self.count + len(values)
+        if self.count > len(self.trail):
+            self.trail = np.resize(self.trail, (2 * self.count, values.shape[1]))
+        self.trail[start : self.count] = np.where(observed, np.nan, solution.mean)
+        return model.guesses(usual, solution, drifted, rows, series)
+
+    def look_back(
+        self, values: Floats, timeline: Timeline, first_row: int, rows: Ints, series: Ints
+    ) -> Floats:
+        """Guess cells from all these rows, which is dear only from `first_row` on.
+
+        The rows before it give context, with their gaps filled as they were live.
+        """
+        model = self.model
+        mean = model.scale.anomalies(values, model.scale.usual(timeline))
+        smoothed = model.smooth(mean[first_row:], timeline[first_row:])
+        variance = np.zeros(mean.shape)
+        mean[first_row:], variance[first_row:] = smoothed.mean, smoothed.variance
+        steps = timeline.ticks[:first_row] - self.first_tick
+        followed = slice(*np.searchsorted(steps, [0, self.count]))
+        np.copyto(mean[followed], self.trail[steps[followed]], where=np.isnan(mean[followed]))
+        start = int(np.flatnonzero(np.isnan(mean[:first_row].sum(axis=1))).max(initial=-1)) + 1
+        solution = Solution(mean[start:], variance[start:], smoothed.covariance)
+        return model.look_back(values[start:], timeline[start:], rows - start, series, solution)
+
+    def save(self) -> Arrays:
+        trail = self.trail[: self.count]
+        return self.model.save() | {
+            "span": np.array([self.first_tick, self.count]),
+            "rows": self.past.rows,
+            "front": self.past.front,
+            "completed": self.completed,
+            "drift": self.drift.copy(),
+            "gaps": np.packbits(~np.isnan(trail)),
+            "trail": trail[~np.isnan(trail)],
+        }
+
+    @classmethod
+    def load(cls, state: Arrays, step_ms: int) -> "Follower":
+        first_tick, count = state["span"].tolist()
+        trail = np.full((count, len(state["spread"])), np.nan, np.float32)
+        trail.flat[np.flatnonzero(np.unpackbits(state["gaps"]))] = state["trail"]
+        model, past = Model.load(state, step_ms), Past(state["rows"], state["front"])
+        return cls(model, first_tick, count, past, state["completed"], state["drift"], trail)

@@ -1,0 +1,110 @@
+"""All that is learnt about one group of series, and the blend of its two estimators."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapmend.engine.compiled import kernel
+from gapmend.engine.recovery.auto.drift import Drift
+from gapmend.engine.recovery.auto.dynamics import Dynamics
+from gapmend.engine.recovery.auto.regression import Regression
+from gapmend.engine.recovery.auto.solver import LAGS, Solution
+from gapmend.engine.recovery.auto.timeline import Timeline
+from gapmend.models.arrays import Arrays, Floats, Ints
+
+# The columns of a guess, which has one row for each cell. Its signs tell of larger errors.
+VALUE, DEVIATION, SIGNS, GUESS_WIDTH = 0, 1, slice(2, None), 9
+_DRIFT_SHARE = 0.5
+# In standard deviations. Beyond it, single precision and squares would overflow.
+_FARTHEST = 1e6
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Each series' daily cycle, mean included, and its standard deviation."""
+
+    cycle: Floats  # [wave, series]
+    spread: Floats
+
+    def usual(self, timeline: Timeline) -> Floats:
+        usual = np.zeros((len(timeline), len(self.spread)))
+        _add_waves(timeline.waves, self.cycle, usual)
+        return usual
+
+    def anomalies(self, values: Floats, usual: Floats) -> Floats:
+        anomalies: Floats = np.subtract(values, usual, order="C")
+        anomalies /= self.spread
+        return anomalies.clip(-_FARTHEST, _FARTHEST, out=anomalies)
+
+
+@kernel
+def _add_waves(waves: Floats, cycle: Floats, usual: Floats) -> None:
+    """A product whose rows, unlike those of BLAS, do not depend on how many there are."""
+    for row in range(len(waves)):
+        for wave in range(len(cycle)):
+            for series in range(cycle.shape[1]):
+                usual[row, series] += waves[row, wave] * cycle[wave, series]
+
+
+@dataclass(frozen=True)
+class Model:
+    scale: Scale
+    dynamics: Dynamics  # its regimes are the parts of the day
+    regression: Regression
+    step_ms: int
+
+    @cached_property
+    def drift(self) -> Drift:
+        return Drift(self.regression, self.step_ms)
+
+    def smooth(self, anomalies: Floats, timeline: Timeline) -> Solution:
+        parts, ones = timeline.day_parts(self.dynamics.regime_count), np.ones(len(timeline))
+        return self.dynamics.smooth(anomalies, timeline, parts, ones, np.zeros(len(timeline)))
+
+    def look_back(
+        self,
+        values: Floats,
+        timeline: Timeline,
+        rows: Ints,
+        series: Ints,
+        solution: Solution | None = None,
+    ) -> Floats:
+        """Guesses from all rows. A `solution` takes the place of the autoregression's own."""
+        usual = self.scale.usual(timeline)
+        solution = solution or self.smooth(self.scale.anomalies(values, usual), timeline)
+        completed = np.concatenate([solution.mean[[0] * LAGS], solution.mean])
+        observed = np.isfinite(values, order="C")
+        drifted = self.drift.follow(completed, observed, timeline, rows, series)
+        return self.guesses(usual, solution, drifted, rows, series)
+
+    def guesses(
+        self, usual: Floats, solution: Solution, drifted: Floats, rows: Ints, series: Ints
+    ) -> Floats:
+        joint, (own, brief, long, unrest) = solution.mean[rows, series], drifted.T
+        deviation = np.sqrt(solution.variance[rows, series].clip(1e-18))
+        spread = self.scale.spread[series]
+        value = usual[rows, series] + spread * (joint + _DRIFT_SHARE * (own - joint))
+        level = np.arcsinh((value - self.scale.cycle[0, series]) / spread)
+        unexplained = deviation / self.regression.spread[series]
+        ratios = np.column_stack(
+            [unexplained, brief, long, unrest, 1 + abs(own - joint) / deviation]
+        )
+        signs = np.log(ratios.clip(1e-3, 1e3))
+        return np.column_stack([value, deviation * spread, signs, level, np.abs(level)])
+
+    def save(self) -> Arrays:
+        regression = {f"regression.{name}": array for name, array in vars(self.regression).items()}
+        return vars(self.scale) | {"whiteners": self.dynamics.whiteners} | regression
+
+    @classmethod
+    def load(cls, state: Arrays, step_ms: int) -> "Model":
+        scale = Scale(state["cycle"], state["spread"])
+        regression = Regression(**section(state, "regression"))
+        return cls(scale, Dynamics(state["whiteners"]), regression, step_ms)
+
+
+def section(state: Arrays, name: str) -> Arrays:
+    """The arrays that were saved as `name.key`, by their keys."""
+    prefix = f"{name}."
+    return {key[len(prefix) :]: array for key, array in state.items() if key.startswith(prefix)}

@@ -1,0 +1,82 @@
+"""Which ticks some rows stand for, and which rows are worth working on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapmend.engine.recovery.auto.solver import LAGS
+from gapmend.models.arrays import Bools, Floats, Ints
+from gapmend.models.times import DAY_MS
+
+HARMONICS = 3
+_STRETCH_ROWS = 256
+_FEW_READINGS = 64
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Rising ticks, in stretches of consecutive ones."""
+
+    ticks: Ints
+    step_ms: int
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Timeline":
+        return Timeline(self.ticks[chosen], self.step_ms)
+
+    @cached_property
+    def phase(self) -> Floats:
+        """The share of the day that has passed."""
+        return self.ticks * self.step_ms % DAY_MS / DAY_MS
+
+    @cached_property
+    def waves(self) -> Floats:
+        """[row, wave]: a constant, then the cosine and sine of each daily harmonic."""
+        angles = 2 * np.pi * self.phase[:, None] * np.arange(1, HARMONICS + 1)
+        waves = np.ones((len(self), 1 + 2 * HARMONICS))
+        waves[:, 1::2], waves[:, 2::2] = np.cos(angles), np.sin(angles)
+        return waves
+
+    @cached_property
+    def depth(self) -> Ints:
+        """How many rows of its own stretch lie before each row, counting up to `LAGS`."""
+        depth = np.zeros(len(self), np.int64)
+        for lag in range(1, LAGS + 1):
+            depth[lag:] += self.ticks[lag:] - self.ticks[:-lag] == lag
+        return depth
+
+    def day_parts(self, count: int) -> Ints:
+        return (self.phase * count).astype(np.int64)
+
+
+def reach_ticks(step_ms: int) -> int:
+    """How far into a silence of the whole network its last readings support an estimate."""
+    return min(max(7 * DAY_MS // step_ms, 64), 1008)
+
+
+def rows_near_readings(values: Floats, reach: int) -> Bools:
+    heard = np.concatenate([[0], np.cumsum(~np.isnan(values).all(axis=1))])
+    rows = np.arange(len(values))
+    near: Bools = heard[np.minimum(rows + reach + 1, len(rows))] > heard[(rows - reach).clip(0)]
+    return near
+
+
+def training_rows(values: Floats, count: int, recent: int = 0) -> Ints:
+    """About `count` rows in stretches: the last `recent` ones, and others spread over the rest."""
+    rows = np.arange(len(values))
+    if len(rows) > count:
+        chosen = rows >= len(rows) - recent
+        starts = np.linspace(
+            0, len(rows) - recent - _STRETCH_ROWS, (count - recent) // _STRETCH_ROWS
+        )
+        chosen[starts.astype(np.int64)[:, None] + np.arange(_STRETCH_ROWS)] = True
+        readings = (~np.isnan(values[chosen])).sum(axis=0)
+        for column in np.flatnonzero(readings < _FEW_READINGS).tolist():
+            for row in np.flatnonzero(~np.isnan(values[:, column]))[-1:].tolist():
+                chosen[max(row + 1 - _STRETCH_ROWS, 0) : row + 1] = True
+        rows = rows[chosen]
+    # The depths of a silence teach nothing, and are the dearest rows to solve.
+    return rows[rows_near_readings(values[rows], 8)]
