@@ -150,6 +150,15 @@ def test_spikes_spoil_neither_others_nor_their_own_gap(method, live, spike):
     assert np.abs(error).max() < 2.5
 
 
+@pytest.mark.parametrize("spiked", [0, 7])
+def test_a_spike_does_not_hide_the_best_reference_from_the_stream(method, spiked):
+    truth = temperatures(500, 8)
+    truth[:, 7] = truth[:, 0] + 0.05 * drift(np.random.default_rng(0), 500, 1, 1)[:, 0]
+    observed = hide(truth, slice(450, 460))
+    observed[100, spiked] = 1e6
+    assert (fill(observed, live=True, method=method).references[450:460, 0, 0] == 7).all()
+
+
 def test_constant_series_keep_their_value_and_fill_no_other(method):
     truth = temperatures(1448, 4)
     truth[:, 2:] = 1.81, 0.576
