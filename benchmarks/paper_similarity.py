@@ -112,7 +112,7 @@ def against_bucket_width(few: Table, everything: Floats) -> None:
         cost = f"{seconds_per_pair_and_tick(everything, width) * 1e9:.0f} ns"
         rows.append([f"{width:g}", str(buckets), f"{found.cms[0, 1]:.4f}", ranking, cost])
     header = ["Width", "Buckets", f"CMS({few.names[0]}, {few.names[1]})", "Ranking", "Time"]
-    title = f"Bucket width. Time is per pair and tick, measuring all {everything.shape[1]} series every 24 ticks"
+    title = "Bucket width. Time is per pair and tick, measuring all series every 24 ticks"
     print_rows(title, header, rows)
 
 

@@ -24,7 +24,7 @@ def test_state_stays_flat_under_a_trend():
         state.add(rows[start + 1000 : start + 1500])
         state.measure(rows[start + 500 : start + 1500], None)
         sizes.append(state.nbytes)
-    assert max(sizes) < 1.2 * sizes[0]
+    assert max(sizes) < 1.05 * max(sizes[:5])
 
 
 def test_the_budget_bounds_memory_and_not_the_result():

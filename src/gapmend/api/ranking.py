@@ -174,7 +174,7 @@ def _measure_two(base: Any, reference: Any, width: float | None, kind: Kind) -> 
 
 def _numbers(series: Any) -> Floats:
     try:
-        values = np.ma.asarray(series).astype(np.float64).filled(np.nan)
+        values = np.ma.filled(np.ma.asarray(series).astype(np.float64), np.nan)
     except (TypeError, ValueError):
         values = None
     if values is None or values.ndim != 1:

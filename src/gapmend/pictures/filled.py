@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,8 +20,8 @@ from gapmend.pictures.style import BLUE, GREY, ORANGE, short
 _MOST_SERIES = 6
 # A longer gap would not show its shape in a close-up.
 _CLOSE_UP_TICKS = 200
-_BAND = {"color": ORANGE, "alpha": 0.22, "linewidth": 0}
-_WITHHELD = {"color": GREY, "alpha": 0.18, "linewidth": 0}
+_BAND: dict[str, Any] = {"color": ORANGE, "alpha": 0.22, "linewidth": 0}
+_WITHHELD: dict[str, Any] = {"color": GREY, "alpha": 0.18, "linewidth": 0}
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ def draw_filled(table: Table, filled: Filled, path: Path) -> None:
         legend = {
             "observed": Line2D([], [], color=BLUE),
             "estimated": Line2D([], [], color=ORANGE),
-            "90% interval": Patch(**_BAND),  # type: ignore[arg-type]
-            "withheld": Patch(**_WITHHELD),  # type: ignore[arg-type]
+            "90% interval": Patch(**_BAND),
+            "withheld": Patch(**_WITHHELD),
         }
         if not np.isnan(filled.estimates.value).any():
             del legend["withheld"]
@@ -100,23 +101,29 @@ def _draw(axes: Axes, trace: _Trace) -> None:
     if not len(trace.time):
         return
     few, time = len(trace.time) <= 120, trace.time
-    look = {"linewidth": 1.2 if len(time) < 1000 else 0.5, "marker": "o" * few, "markersize": 2.5}
+    look: dict[str, Any] = {
+        "linewidth": 1.2 if len(time) < 1000 else 0.5,
+        "marker": "o" * few,
+        "markersize": 2.5,
+    }
     # Estimates are drawn from the reading before a gap to the one after it.
     joined = np.convolve(trace.missing, [1, 1, 1])[1:-1] > 0
-    # Only a direction's interval, where it crosses north, ends below its start.
-    crosses = trace.lower > trace.upper
     lower, upper = np.where(joined, [trace.lower, trace.upper], np.nan)
-    dense = len(time) > 20_000
-    axes.fill_between(time, lower, np.where(crosses, FULL_CIRCLE, upper), rasterized=dense, **_BAND)  # type: ignore[arg-type]
+    # Only a direction's interval ends below its start: it crosses north.
+    crosses = lower > upper
+    lower -= FULL_CIRCLE * (crosses & (lower > trace.value))
+    upper += FULL_CIRCLE * (crosses & (upper < trace.value))
+    for turn in (0, -FULL_CIRCLE, FULL_CIRCLE) if crosses.any() else (0,):
+        axes.fill_between(time, lower + turn, upper + turn, rasterized=len(time) > 20_000, **_BAND)
     if crosses.any():
-        axes.fill_between(time, 0, upper, where=crosses, rasterized=dense, **_BAND)  # type: ignore[arg-type]
-    axes.plot(time, np.where(joined, trace.value, np.nan), color=ORANGE, **look)  # type: ignore[arg-type]
-    axes.plot(time, np.where(trace.missing, np.nan, trace.value), color=BLUE, **look)  # type: ignore[arg-type]
+        axes.set(ylim=(0, FULL_CIRCLE), yticks=range(0, 361, 90))
+    axes.plot(time, np.where(joined, trace.value, np.nan), color=ORANGE, **look)
+    axes.plot(time, np.where(trace.missing, np.nan, trace.value), color=BLUE, **look)
     starts, stops = _runs(np.isnan(trace.value))
     before, after = time[(starts - 1).clip(0)], time[stops.clip(max=len(time) - 1)]
     spans = list(zip(before, after - before, strict=True))
     if spans:
-        axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **_WITHHELD)  # type: ignore[arg-type]
+        axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **_WITHHELD)
     style.date_ticks(axes.xaxis)
     axes.margins(x=0.005)
 

@@ -32,8 +32,8 @@ def draw_inspection(period: Period, base: str, reference: str | None, path: Path
     s, r = shared(values[:, own], values[:, shown[0]])
     if circular:
         s, r = s % FULL_CIRCLE, r % FULL_CIRCLE
-    lengths = np.geomspace(max(len(values) / 250, min(len(values), 4)), len(values), _LENGTHS)
-    lengths = np.unique(np.rint(lengths).astype(np.int64))
+    steps = np.geomspace(max(len(values) / 250, min(len(values), 4)), len(values), _LENGTHS)
+    lengths = np.unique(np.rint(steps).astype(np.int64))
     by_length = [period.measure(base, rows) for rows in lengths[:-1]] + [whole]
 
     with style.picture(path, (13, 7.6)) as figure:
@@ -41,7 +41,8 @@ def draw_inspection(period: Period, base: str, reference: str | None, path: Path
             format_time(int(ms))[:16].replace("T", " ") for ms in period.times_ms[[0, -1]]
         )
         style.heading(figure, f"{short(base)} and its references, {first} to {last} UTC")
-        left, right = figure.subfigures(1, 2, width_ratios=[2, 3], wspace=0.03)
+        halves = figure.add_gridspec(1, 2, width_ratios=[2, 3], wspace=0.03)
+        left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
         scatter, sweep = left.subplots(2, 1, height_ratios=[2, 1])
         width, name = whole.bucket_width[shown[0]], short(names[shown[0]])
         _draw_scatter(scatter, s, r, width, circular)
@@ -76,9 +77,8 @@ def _references_to_show(
     whole: Similarities, base: int, reference: str | None, names: list[str]
 ) -> Ints:
     """The pair's own reference first, then the best by either measure."""
-    by_pcc, by_cms = (
-        best_references(whole, by, len(PALETTE), names)[base] for by in ("pcc", "cms")
-    )  # type: ignore[arg-type]
+    by_pcc = best_references(whole, "pcc", len(PALETTE), names)[base]
+    by_cms = best_references(whole, "cms", len(PALETTE), names)[base]
     first = by_pcc[0] if reference is None else names.index(reference)
     if first < 0 or np.isnan(whole.pcc[base, first]):
         other = repr(reference) if reference else "another series"

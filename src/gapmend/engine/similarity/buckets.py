@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmend.engine.compiled import kernel
-from gapmend.engine.similarity.exact import comoment
+from gapmend.engine.similarity.exact import Whole, comoment
 from gapmend.engine.similarity.layout import Layout, Words
 from gapmend.engine.similarity.widths import lower_edges
 from gapmend.models.arrays import Floats, Ints
@@ -50,6 +50,7 @@ class Buckets:
         self.edges = edges  # [cell]: lower edges, rising
         self.sums = layout.zeros(len(edges) + 1)  # one row for each cell, and last their total
         self._layout, self._unit = layout, unit
+        self._width: float
         self._forget_tally()
 
     def add(self, row_edges: Floats, running: Words) -> None:
@@ -83,9 +84,9 @@ class Buckets:
     def _forget_tally(self) -> None:
         self._width = np.nan
         # For each cell: the first cell of its bucket, the one after the last, and its state.
-        self._cells = np.zeros((len(self.edges), 3), np.int64)
+        self._cells: Ints = np.zeros((len(self.edges), 3), np.int64)
         # For each base: the sum of the buckets' sizes times deviations, and their number.
-        self._tally = np.zeros((2, self._layout.lanes), np.int64)
+        self._tally: Ints = np.zeros((2, self._layout.lanes), np.int64)
 
     def _make_room(self, needed: Floats) -> None:
         """Open cells, and on that occasion let go of those that have emptied."""
@@ -170,8 +171,10 @@ def _measure(
     figures: Floats,
 ) -> int:
     """Equation 35 for every base."""
-    lanes, recent = tally.shape[1], np.zeros(tally.shape, np.int64)
-    spread, first, one = np.empty(lanes), 0, np.int64(1)
+    lanes, recent = tally.shape[1], np.empty((2, tally.shape[1]), np.int64)
+    for base in range(lanes):
+        recent[0, base] = recent[1, base] = 0
+    spread, first, one = np.empty(lanes), np.int64(0), np.int64(1)
     while first < len(cells):
         stop, state = cells[first, 1], cells[first, 2]
         if state != _TALLIED:
@@ -197,11 +200,11 @@ def _measure(
 @kernel
 def _count_bucket(
     sums: Words,
-    first: int,
-    stop: int,
+    first: Whole,
+    stop: Whole,
     channels: int,
     unit: float,
-    sign: int,
+    sign: Whole,
     tally: Ints,
     spread: Floats,
 ) -> None:
@@ -211,17 +214,19 @@ def _count_bucket(
     """
     bucket, lanes = sums[first], len(spread)
     if stop > first + 1:
-        bucket = np.zeros(sums.shape[1], np.uint64)
-        for cell in range(first, stop):
-            for word in range(len(bucket)):
-                bucket[word] += sums[cell, word]
+        joined = np.empty(sums.shape[1], np.uint64)
+        for cell in range(first + 1, stop):
+            for word in range(len(joined)):
+                joined[word] = bucket[word] + sums[cell, word]
+            bucket = joined
     counts = bucket[3 * channels * lanes :].view(np.int32)
     for channel in range(channels):
         x = bucket[3 * channel * lanes :]
         lows, highs = x[lanes:], x[2 * lanes :]
         weight = sign if channel == channels - 1 else 0
         for base in range(lanes):
-            whole = comoment(counts[base], x[base], x[base], lows[base], highs[base], unit)
+            count = np.int64(counts[base])
+            whole = comoment(count, x[base], x[base], lows[base], highs[base], unit)
             spread[base] = whole = whole + (spread[base] if channel else 0.0)
             tally[0, base] += weight * np.int64(np.rint(np.sqrt(whole)))
     for base in range(lanes):

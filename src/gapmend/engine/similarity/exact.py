@@ -18,6 +18,8 @@ from gapmend.engine.compiled import kernel
 # steps to a standard deviation, both measures stay within 1e-9.
 STEPS_NEEDED = 1.2e9
 _WRAP = 2.0**64
+# Kernels pass constants as np.int64, since Numba would compile once more for each literal.
+Whole = int | np.int64
 
 
 def unit_for(rows: int) -> float:
@@ -55,10 +57,10 @@ def product(x: int, y: int, unit: float) -> tuple[np.uint64, np.uint64]:
 
 @kernel
 def comoment(
-    count: int, sum_x: np.uint64, sum_y: np.uint64, low: np.uint64, high: np.uint64, unit: float
+    count: Whole, sum_x: np.uint64, sum_y: np.uint64, low: np.uint64, high: np.uint64, unit: float
 ) -> float:
     """`n Σxy - Σx Σy` (equation 37), free of cancellation. With y = x it is `(n σ)²`."""  # noqa: RUF002
-    n = float(max(count, 1))
+    n = max(float(count), 1.0)
     mean_x, mean_y = np.rint(np.int64(sum_x) * (1 / n)), np.rint(np.int64(sum_y) * (1 / n))
     whole_x, whole_y = np.uint64(np.int64(mean_x)), np.uint64(np.int64(mean_y))
     rest_x, rest_y = sum_x - whole_x * np.uint64(count), sum_y - whole_y * np.uint64(count)

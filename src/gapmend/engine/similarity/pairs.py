@@ -238,7 +238,8 @@ class PairState:
             if self._coding.circular:
                 value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
             # Cells are cut for a range a little smaller, and kept until it is a good deal larger.
-            widths, finer, finest = default_widths(value_range / [[1], [1.05], [1.25]], count)
+            shrunk = value_range / np.array([[1], [1.05], [1.25]])
+            widths, finer, finest = default_widths(shrunk, count)
             served = (widths == fine) | ((widths == coarse) & (finest == fine))
             wider = next_wider(finer)
         else:

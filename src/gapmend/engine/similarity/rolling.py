@@ -42,7 +42,7 @@ def rolling_correlations(values: Floats, window: int, min_overlap: int) -> Float
 @kernel
 def _roll(xs: Floats, others: Floats, window: int, least: int, unit: float, pcc: Floats) -> None:
     for other in range(len(others)):
-        tick = np.int64(0)
+        tick = len(xs[:0])  # not a literal, for which Numba would compile once more
         while tick < len(xs):
             tick = _roll_on_one_scale(xs, others[other], tick, window, least, unit, pcc[other])
 
@@ -145,7 +145,7 @@ def _correlate(sums: Words, least: int, unit: float, variances: Floats, pcc: Flo
         xx = comoment(count, x, x, sums[_XX + row], sums[_XX + _BLOCK + row], unit)
         yy = comoment(count, y, y, sums[_YY + row], sums[_YY + _BLOCK + row], unit)
         xy = comoment(count, x, y, sums[_XY + row], sums[_XY + _BLOCK + row], unit)
-        weight = (1 / float(max(count, 1))) ** 2
+        weight = (1 / max(float(count), 1.0)) ** 2
         variances[row], variances[_BLOCK + row] = xx * weight, yy * weight
         value = pearson(xy, xx, yy)
         pcc[row] = value if count >= least else np.nan

@@ -48,7 +48,7 @@ class Coding:
             angles = np.radians(rows)
             channels = np.stack([np.cos(angles), np.sin(angles)], axis=1)
         else:
-            channels = np.require(rows, np.float64, "CW")[:, None]
+            channels = np.require(rows, np.float64, ["C", "W"])[:, None]
         integers = np.empty(channels.shape, np.int64)
         _integers(channels, scales[:, 0].copy(), scales[:, 1].copy(), self.unit, integers)
         return integers

@@ -1,5 +1,6 @@
 """Bucket widths (equation 36), and bucket edges that follow the decimals people wrote."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -65,10 +66,12 @@ def cell_edges(values: Floats, widths: Floats) -> Floats:
     return edges
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c` with one rounding. Python has `math.fma` only from 3.13, and Numba not at all."""
     return a(a, b, c), lambda _, builder, __, arguments: builder.fma(*arguments)
+
+
+_multiply_add: Callable[[float, float, float], float] = intrinsic(_fused)  # type: ignore[assignment]
 
 
 @kernel
@@ -78,7 +81,7 @@ def lower_edge(value: float, width: float, excess: float) -> float:
     edge = _multiply_add(nearest, width, nearest * excess)
     below = _multiply_add(nearest - 1, width, (nearest - 1) * excess)
     # Buckets finer than doubles hold one value each.
-    return (below if value < edge else edge) if abs(nearest) < 2.0**53 else value  # type: ignore[no-any-return]
+    return (below if value < edge else edge) if abs(nearest) < 2.0**53 else value
 
 
 @kernel
