@@ -6,6 +6,8 @@ from gapmend.models.arrays import Ints
 
 SAMPLE_ROWS = 2048
 STRETCH_ROWS = 128
+# Learning grows rarer with age. A new series quickens it again, but not to its first pace.
+AGE_AFTER_A_JOIN = 256
 
 
 def scattered_rows(row_count: int, count: int = SAMPLE_ROWS, recent: bool = False) -> Ints:

@@ -5,7 +5,7 @@ import numpy as np
 from gapmend.engine.recovery.faults import is_stuck, judge_rows
 from gapmend.engine.recovery.habits import learn_habits, unknown_habits
 from gapmend.engine.recovery.method import Frame
-from gapmend.engine.recovery.sampling import doubling_interval
+from gapmend.engine.recovery.sampling import AGE_AFTER_A_JOIN, doubling_interval
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 from gapmend.models.network_settings import Kind
 
@@ -36,7 +36,7 @@ class Screening:
         stop = len(observed)
         if not observed.size:
             return
-        age = min(stop, frame.first_tick + stop - self._joined_tick)
+        age = min(stop, frame.first_tick + stop - self._joined_tick + AGE_AFTER_A_JOIN)
         if frame.first_tick + stop - self._learned_tick >= doubling_interval(
             age, _LONGEST_INTERVAL
         ):

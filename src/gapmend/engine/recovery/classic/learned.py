@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapmend.engine.recovery.classic import bridge, intervals, kinds
+from gapmend.engine.recovery.sampling import AGE_AFTER_A_JOIN
 from gapmend.models.arrays import Floats, Ints
 
 # The sorts of estimate, each with intervals of its own: from references, from a straight line,
 # and no rain.
 TIED, LINE, DRY = range(3)
-# Lessons grow rarer with age. A new series brings them back, but not to their first pace.
-_AGE_AFTER_A_JOIN = 256
 
 
 @dataclass
@@ -81,4 +80,4 @@ class Learned:
         if self.model.ndim > 1:
             self.model = moved(self.model, 1, 0)
         if joined.any():
-            self.age = np.array(min(self.age, _AGE_AFTER_A_JOIN))
+            self.age = np.array(min(self.age, AGE_AFTER_A_JOIN))
