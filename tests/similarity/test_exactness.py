@@ -57,7 +57,7 @@ def history(rng, rows, length, *arguments, **options):
             state.add(rows[late : late + 1])
         if rng.random() < 0.2:
             state = restarted(state, *arguments, **options)
-        if rng.random() < 0.2:
+        for _ in range(rng.choice([0, 0, 0, 0, 1, 2])):
             old = rng.permutation(rows.shape[1])
             rows = rows[:, old]
             old[0], rows[:stop, 0] = -1, np.nan

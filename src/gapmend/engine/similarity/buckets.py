@@ -50,7 +50,7 @@ class Buckets:
         self.edges = edges  # [cell]: lower edges, rising
         self.sums = layout.zeros(len(edges) + 1)  # one row for each cell, and last their total
         self._layout, self._unit = layout, unit
-        self._width: float
+        self._width = float("nan")  # the one that the tally is for
         self._forget_tally()
 
     def add(self, row_edges: Floats, running: Words) -> None:

@@ -66,6 +66,7 @@ class PairState:
         self._added: list[Floats] = []
         self._removed: list[Floats] = []
         self._waiting_rows = 0
+        self._moves: Ints | None = None
         self._layout = Layout(series_count, self._coding.channels)
         self._tails, self._repairs = Tails(series_count), Repairs(self._coding)
         self._scales = np.full((series_count, 2), np.nan)
@@ -120,24 +121,16 @@ class PairState:
         return found
 
     def reindex(self, old: Ints) -> None:
-        """Series `i` was `old[i]`, or is new (-1) and missing in all rows so far."""
-        self._catch_up(self._take_change())
-        if not self._buckets:
+        """Series `i` was `old[i]`, or is new (-1) and missing in all rows so far.
+
+        Moving the sums copies them all, so that waits until they are needed.
+        """
+        if not self._buckets or (old < 0).all():
             self._start(len(old))
             return
-        new = old < 0
-        self._layout = Layout(len(old), self._coding.channels)
-        self._tails.reindex(old)
-        self._repairs = Repairs(self._coding)
-        self._scales, self._cuts = self._scales[old], self._cuts[old]
-        self._scales[new], self._cuts[new] = np.nan, np.nan
-        self._products = self._products[old].take(old, axis=2)
-        self._products[new], self._products[:, :, new] = 0, 0
-        before, self._buckets = self._buckets, {}
-        for series, was in enumerate(old.tolist()):
-            if was in before:
-                self._buckets[series] = self._empty_buckets(before[was].edges)
-                self._buckets[series].copy_bases(np.flatnonzero(~new), before.pop(was), old[~new])
+        for waiting in self._added, self._removed:
+            waiting[:] = [np.where(old < 0, np.nan, rows[:, old]) for rows in waiting]
+        self._moves = old.copy() if self._moves is None else np.where(old < 0, -1, self._moves[old])
 
     def save(self) -> list[Arrays]:
         """One entry for each series. Its arrays are views, which later calls change."""
@@ -173,6 +166,9 @@ class PairState:
 
     def _take_change(self) -> _Change | None:
         """The waiting rows. The sums of all pairs have yet to count them."""
+        if self._moves is not None:
+            self._move(self._moves)
+            self._moves = None
         if not self._waiting_rows:
             return None
         rows = np.concatenate(self._added + self._removed)
@@ -182,6 +178,21 @@ class PairState:
         self._tails.update(change.columns, signs)
         self._repairs.count(change.columns, signs)
         return change
+
+    def _move(self, old: Ints) -> None:
+        new = old < 0
+        self._layout = Layout(len(old), self._coding.channels)
+        self._tails.reindex(old)
+        self._repairs = Repairs(self._coding)
+        self._scales, self._cuts = self._scales[old], self._cuts[old]
+        self._scales[new], self._cuts[new] = np.nan, np.nan
+        self._products = self._products[old].take(old, axis=2)
+        self._products[new], self._products[:, :, new] = 0, 0
+        before, self._buckets = self._buckets, {}
+        for series, was in enumerate(old.tolist()):
+            if was in before:
+                self._buckets[series] = self._empty_buckets(before[was].edges)
+                self._buckets[series].copy_bases(np.flatnonzero(~new), before.pop(was), old[~new])
 
     def _updated(self, change: _Change | None) -> Iterator[tuple[int, Buckets]]:
         """Count the change, and yield each reference's buckets while they are in the cache."""
