@@ -9,6 +9,7 @@ This module only turns state into table writes and back. It knows nothing of Kaf
 """
 
 import struct
+import time
 import zlib
 from collections.abc import Iterator
 
@@ -42,6 +43,7 @@ class Checkpoint(msgspec.Struct):
     seals: dict[str, dict[str, _Seal]] = {}  # by network and part
     index_chunks: int = 0
     size: int = 0  # bytes written for it
+    written_at: float = msgspec.field(default_factory=time.time)
 
     @classmethod
     def take(cls, stored: dict[bytes, bytes]) -> "Checkpoint":
@@ -59,9 +61,9 @@ class Checkpoint(msgspec.Struct):
             )
         _, position, chunks, checksum = _MANIFEST.unpack(manifest[:-4])
         index = _join(stored, *_INDEX, (chunks, checksum))
-        shape = tuple[Configure, dict[str, dict[str, _Seal]], int]
-        settings, seals, size = msgspec.msgpack.decode(index, type=shape)
-        return cls(position, settings, seals, chunks, size)
+        shape = tuple[Configure, dict[str, dict[str, _Seal]], int, float]
+        settings, seals, size, written_at = msgspec.msgpack.decode(index, type=shape)
+        return cls(position, settings, seals, chunks, size, written_at)
 
     def take_parts(self, stored: dict[bytes, bytes], network: str) -> dict[str, bytes]:
         """Read what a network saved, and remove it from `stored`."""
@@ -89,9 +91,9 @@ class Checkpoint(msgspec.Struct):
                     own.pop(part, None)
                 else:
                     own[part] = _cut(writes, network, part, content)
-        size = sum(len(value or b"") for _, value in writes)
-        index = _cut(writes, *_INDEX, msgspec.msgpack.encode((settings, seals, size)))
-        following = Checkpoint(position, settings, seals, index[0], size)
+        size, now = sum(len(value or b"") for _, value in writes), time.time()
+        index = _cut(writes, *_INDEX, msgspec.msgpack.encode((settings, seals, size, now)))
+        following = Checkpoint(position, settings, seals, index[0], size, now)
         writes += [(key, None) for key in sorted({*self.keys()} - {*following.keys()})]
         writes.append((MANIFEST, _sealed(_MANIFEST.pack(VERSION, position, *index))))
         return following, writes

@@ -1,11 +1,12 @@
 """A refused record, and its form on the `dead-letters` topic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 # With its headers, a dead letter cut to this fits in Kafka's default limit of 1 MiB.
 SAFE_BYTES = 1_000_000
 _LONGEST_REASON = 500
+_EXCERPT_BYTES = 500
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class DeadLetter:
         place = message.topic(), message.partition(), message.offset()
         content = message.timestamp()[1], message.key(), message.value()
         return cls(cause, reason[:_LONGEST_REASON], *place, *content)
+
+    def excerpt(self) -> Self:
+        """Small enough to keep in memory."""
+        key, value = (part and part[:_EXCERPT_BYTES] for part in (self.key, self.value))
+        return replace(self, key=key, value=value)
 
     def record(self, most_bytes: int) -> dict[str, Any]:
         """Keyword arguments for `produce`."""

@@ -123,6 +123,8 @@ def app_options(folder: Path) -> dict[str, Any]:
         "topic_disable_leader": True,
         "broker_session_timeout": SESSION_TIMEOUT_S,
         "broker_heartbeat_interval": 1,
+        # The state says where to resume, and a shard fetches what it lacks by offset.
+        "consumer_auto_offset_reset": "latest",
         # The default of 4,096 would be gigabytes of log records.
         "stream_buffer_maxsize": 64,
         "stream_wait_empty": False,
@@ -133,10 +135,7 @@ def app_options(folder: Path) -> dict[str, Any]:
 
 
 def log_topic(app: faust.App, name: str) -> TopicT:
-    """Faust commits offsets that the state may not have reached, and dies if a commit fails.
-
-    So it commits none, and starts from the beginning of the log, which ends at the last checkpoint.
-    """
+    """Commits no offsets. Faust's would run ahead of the state, and it dies if one fails."""
     return app.topic(name, key_serializer="raw", value_serializer="raw", acks=False)
 
 

@@ -63,7 +63,7 @@ class Publisher:
         for letter in letters:
             self._begin()
             self._sender.send(self._topics.dead_letters, **letter.record(SAFE_BYTES))
-            self._letters.append(letter)
+            self._letters.append(letter.excerpt())
 
     def write(self, writes: Iterable[Write]) -> None:
         self._begin()

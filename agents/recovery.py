@@ -45,6 +45,9 @@ class Recovery:
             return
         for partition in self._shards.keys() - assigned:
             self._shards.pop(partition).close()
+        for partition, shard in list(self._shards.items()):
+            with self._guard(partition):
+                shard.catch_up_if_stalled()
         if not assigned:
             self._context.status.recovery_progress_at = None
         missing = sorted(assigned - self._shards.keys())

@@ -27,7 +27,11 @@ logger = logging.getLogger(__name__)
 
 # Under a backlog one transaction covers many ticks, but no more than this much work.
 _LONGEST_TRANSACTION_S = 0.5
-_LONGEST_UNSAVED_S = 600
+# Beside the engine's own count of readings, these bound what a restart has to replay.
+_MOST_UNSAVED_CPU_S = 1.0
+_LONGEST_UNSAVED_S = 1800
+# Faust has been known to stop delivering after a rebalance. Clocks come every second.
+_STALLED_AFTER_S = 10
 _AFRESH = (
     "to start afresh from the input, set another `topic_prefix` or delete the gapmend-* topics"
 )
@@ -64,7 +68,8 @@ class Shard:
         self._reset: set[str] = set()  # since the last checkpoint
         self._unreadable: dict[str, str] = {}  # networks that only a reset can bring back
         self._read_at_ms: list[int] = []  # of the batches in the open transaction
-        self._saved_at = time.monotonic()
+        self._applied_at = time.monotonic()
+        self._unsaved_cpu_s = self._saving_cpu_s = 0.0
 
     def recover(self) -> None:
         """Load the last checkpoint, and apply the rest of the log."""
@@ -78,7 +83,7 @@ class Shard:
         if self._unreadable:
             self._require_resets(held.stop)
         self._status.networks.update(self.networks)
-        self._status.checkpoints[self._partition] = (time.time(), self._checkpoint.size)
+        self._report_checkpoint()
         self.catch_up(held.stop)
         self._status.log_positions[self._partition] = self._position
         self.commit()
@@ -88,6 +93,10 @@ class Shard:
         self.catch_up(offset)
         if offset == self._position:
             self._apply(record)
+
+    def catch_up_if_stalled(self) -> None:
+        if time.monotonic() - self._applied_at > _STALLED_AFTER_S:
+            self.catch_up(self._status.log_ends.get(self._partition, 0))
 
     def catch_up(self, stop: int) -> None:
         for message in self._context.reader.read(self._log, self._partition, self._position, stop):
@@ -111,6 +120,7 @@ class Shard:
         self.commit()
         if self._position == self._checkpoint.position or self._unreadable:
             return
+        start = time.thread_time()
         with self._status.engine_lock:
             changes = {name: network.save() for name, network in self.networks.items()}
         self._checkpoint, writes = self._checkpoint.advance(
@@ -118,8 +128,9 @@ class Shard:
         )
         self._publisher.write(writes)
         self._replica.apply(writes, self._publisher.commit(self._mark))
-        self._reset, self._saved_at = set(), time.monotonic()
-        self._status.checkpoints[self._partition] = (time.time(), self._checkpoint.size)
+        self._reset = set()
+        self._unsaved_cpu_s, self._saving_cpu_s = 0.0, time.thread_time() - start
+        self._report_checkpoint()
         self._trim()
 
     def close(self) -> None:
@@ -134,14 +145,24 @@ class Shard:
     def _mark(self) -> int:
         return max(self._position, self._replica.mark)
 
+    @property
+    def _checkpoint_due(self) -> bool:
+        return (
+            bool(self._reset)
+            or self._unsaved_cpu_s > max(_MOST_UNSAVED_CPU_S, 10 * self._saving_cpu_s)
+            or time.time() - self._checkpoint.written_at > _LONGEST_UNSAVED_S
+            or any(network.checkpoint_due for network in self.networks.values())
+        )
+
     def _apply(self, record: bytes | None) -> None:
+        start = time.thread_time()
         for entry in log_format.decode(record):
             self._follow(entry)
-        self._position += 1
+        self._unsaved_cpu_s += time.thread_time() - start
+        self._position, self._applied_at = self._position + 1, time.monotonic()
         self._status.log_positions[self._partition] = self._position
         self._status.recovery_progress_at = time.time()
-        overdue = time.monotonic() - self._saved_at > _LONGEST_UNSAVED_S
-        if overdue or self._reset or any(each.checkpoint_due for each in self.networks.values()):
+        if self._checkpoint_due:
             self.checkpoint()
         self.commit(older_than_s=_LONGEST_TRANSACTION_S)
 
@@ -208,6 +229,10 @@ class Shard:
         resets = {entry.network for entry in entries if isinstance(entry, Reset)}
         for name in sorted(self._unreadable.keys() - resets):
             raise GapmendError(f"cannot load network {name!r}: {self._unreadable[name]}")
+
+    def _report_checkpoint(self) -> None:
+        checkpoint = self._checkpoint
+        self._status.checkpoints[self._partition] = checkpoint.written_at, checkpoint.size
 
     def _trim(self) -> None:
         upto = [TopicPartition(self._log, self._partition, self._position)]

@@ -146,7 +146,11 @@ class Sources:
     def survey(self) -> None:
         """Ask Kafka where the sources end. Silence alone could also be a lost connection."""
         self._surveyed_ms = time.time_ns() // 1_000_000
-        if clients.describe(self._admin, self._topics) != self._layout:
+        if (layout := clients.describe(self._admin, self._topics)) != self._layout:
+            for place, unread in self.lag().items():
+                source = self._all[place]
+                if unread and layout.get(source.topic, ("", 0))[0] != source.topic_id:
+                    self._report_loss(source, unread, "the topic was deleted")
             raise TopicsChangedError
         granted, self._granted = self._granted, None
         if granted is not None:
@@ -237,12 +241,7 @@ class Sources:
         if committed.offset < 0 or _Note.of(committed).topic_id not in ("", source.topic_id):
             return held.start
         if (lost := held.start - committed.offset) > 0:
-            self._on_loss(lost)
-            logger.error(
-                "Input was lost: %s records of %s, partition %d, were removed before they were "
-                "read; raise the topic's retention",
-                *(f"{lost:,}", source.topic, source.partition),
-            )
+            self._report_loss(source, lost, "raise the topic's retention")
         if committed.offset > held.stop:
             logger.error(
                 "Kafka has lost the end of %s, partition %d: new records there count as repeats "
@@ -250,3 +249,10 @@ class Sources:
                 *(source.topic, source.partition, committed.offset),
             )
         return min(max(committed.offset, held.start), held.stop)
+
+    def _report_loss(self, source: Source, records: int, remark: str) -> None:
+        self._on_loss(records)
+        logger.error(
+            "Input was lost: %s records of %s, partition %d, were removed unread; %s",
+            *(f"{records:,}", source.topic, source.partition, remark),
+        )

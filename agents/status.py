@@ -5,14 +5,13 @@ import time
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gapmend.agents.dead_letters import DeadLetter
 from gapmend.engine.network import Network
 
 LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))
 _EXAMPLES = 50
-_EXAMPLE_BYTES = 500
 
 
 @dataclass
@@ -67,9 +66,7 @@ class Status:
         with self._counting:
             for letter in letters:
                 self.dead_letters[letter.cause] += 1
-                key, value = (part and part[:_EXAMPLE_BYTES] for part in (letter.key, letter.value))
-                example = replace(letter, key=key, value=value)
-                self.dead_letter_examples.append((time.time(), example))
+                self.dead_letter_examples.append((time.time(), letter.excerpt()))
 
     def count_latency(self, seconds: float) -> None:
         self.latency_counts[LATENCY_BOUNDS_S[bisect_left(LATENCY_BOUNDS_S, seconds)]] += 1

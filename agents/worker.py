@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import signal
 import socket
@@ -47,6 +48,8 @@ def run(settings: Settings, patience_s: float = 0) -> None:
     settings = msgspec.structs.replace(settings, web_port=_claim_port(settings))
     # With Python's 5 ms, the engine would wait that long after each array operation for ingest.
     sys.setswitchinterval(0.001)
+    # At Python's 700, each batch of messages would set off collections of the whole heap.
+    gc.set_threshold(100_000)
     folder = Path(settings.data_dir).resolve() / f"{settings.topic_prefix}state"
     with _claim_folder(folder):
         engine_thread = ThreadPoolExecutor(1, "engine")
@@ -112,6 +115,8 @@ def _compile(settings: Settings) -> None:
     for section in {(each.method, each.kind): each for each in sections}.values():
         warm_up(section)
     threadpool_limits(1)  # for any library that warming up has loaded
+    gc.collect()
+    gc.freeze()  # A pass over Numba's objects would show in the latency.
 
 
 async def _announce(status: Status) -> None:

@@ -59,15 +59,16 @@ def local_kafka() -> Iterator[tuple[Callable[[str], Cluster], Path]]:
 def work_through(workers: list[Worker], send: Callable[[], object], total: int) -> Cost:
     """From now until the workers' networks have taken in `total` readings since their start."""
 
-    def each(name: str) -> list[float]:
-        return [worker.metric(name) for worker in workers if worker.alive()]
+    def each(*names: str) -> list[float]:
+        scrapes = [worker.metrics() for worker in workers if worker.alive()]
+        return [sum(map(scrape, names)) for scrape in scrapes]
 
     cpu_before, start = each("process_cpu_seconds_total"), time.monotonic()
     before = sum(each("gapmend_readings_total"))
     send()
-    # The last ticks close only after two seconds of silence, which is no work.
-    while sum(each("gapmend_readings_total") + each("gapmend_readings_waiting")) < total:
-        time.sleep(0.25)
+    # Counted are also the readings of the last ticks, which close only after two silent seconds.
+    while sum(each("gapmend_readings_total", "gapmend_readings_waiting")) < total:
+        time.sleep(0.5)
     while sum(each("gapmend_log_lag_records")):
         time.sleep(0.05)
     wall_s = time.monotonic() - start

@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+import time
 import zlib
 
 import rocksdict
@@ -48,15 +49,16 @@ def refusal(worker):
 
 
 def test_ten_windows_stay_flat_and_survive_compaction(kafka, settings, tmp_path):
-    settings, window, series = narrow(settings), 3000, 10
+    settings, window, series = narrow(settings), 5000, 6
     table, cluster = simulate(series, 10 * window + 200)[1], Cluster(settings)
     memory, stored, on_disk, to_replay = [], [], [], []
     with Worker(settings, tmp_path, f"window = {window}") as worker:
         worker.ready()
         for number in range(10):
             # Small pieces, so that checkpoints come as often as they would live.
-            for start in range(number * window, (number + 1) * window, 100):
-                cluster.send(measurements(table, rows=slice(start, start + 100)))
+            for start in range(number * window, (number + 1) * window, 200):
+                cluster.send(measurements(table, rows=slice(start, start + 200)))
+                time.sleep(0.03)
             worker.until(lambda: cluster.ranked_at(table, row=start - 200), "a window")  # noqa: B023
             worker.until(lambda: not cluster.unread(), "the input to be read")
             worker.until(lambda: not worker.metric("gapmend_log_lag_records"), "the log")
@@ -69,12 +71,13 @@ def test_ten_windows_stay_flat_and_survive_compaction(kafka, settings, tmp_path)
             to_replay.append(
                 sum(len(each.unpack()[0]) for each in entries if hasattr(each, "rows"))
             )
-            if number == 4:
+            if number == 1:
                 worker.stop()
                 worker.start().ready()
         worker.stop()
 
-        assert max(memory[5:]) < max(memory[:5]) + 10e6
+        # RocksDB's write buffer fills and empties.
+        assert max(memory[7:]) < max(memory[3:7]) + 20e6
         assert max(stored[5:]) < 1.2 * max(stored[:5])
         # RocksDB lets four flushed files gather before it merges them.
         assert max(on_disk) < 6 * max(stored) + 1e6

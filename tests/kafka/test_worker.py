@@ -138,12 +138,29 @@ def fuzzed(payload, rng):
     )()
 
 
+def fuzzed_stream(table, rng):
+    """A typo in a name leaves a sound reading of a new series. A few dozen of those will do."""
+    names = {(series, "fuzzed") for series in table.names}
+    for key, payload in measurements(table, "fuzzed"):
+        while True:
+            mutant = fuzzed(payload, rng)
+            try:
+                reading = orjson.loads(mutant)
+                name = str(reading.get("series", key)), str(reading.get("network", "fuzzed"))
+            except (orjson.JSONDecodeError, AttributeError):
+                break
+            if len(names) < 60:
+                names.add(name)
+            if name in names:
+                break
+        yield key, mutant
+
+
 def test_fuzzed_records_are_all_accounted_for(settings, tmp_path):
     settings, rng = narrow(settings), random.Random(0)
     cluster, table = Cluster(settings), simulate(5, 200)[1]
-    valid = [*measurements(simulate(20, 5000, missing=0)[1], "fuzzed")]
     with Worker(settings, tmp_path, "window = 500") as worker:
-        sent = cluster.send((key, fuzzed(payload, rng)) for key, payload in valid)
+        sent = cluster.send(fuzzed_stream(simulate(20, 5000, missing=0)[1], rng))
         assert sent == 100_000
         sent += cluster.send([("large", b"x" * 950_000), *measurements(table, "clean")])
         worker.ready().until(lambda: cluster.ranked_at(table, "clean"), "the clean network")

@@ -87,14 +87,19 @@ class Worker:
         self.until(lambda: "Ready" in self.log, "the worker to start", 280)
         return self
 
-    def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
-        with urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=30) as answer:
+    def metrics(self):
+        """One scrape, as a function that sums the samples with a name and these labels."""
+        with urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=60) as answer:
             families = text_string_to_metric_families(answer.read().decode())
-        samples = (sample for family in families for sample in family.samples)
-        return sum(
-            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        samples = [sample for family in families for sample in family.samples]
+        return lambda name, **labels: sum(
+            each.value
+            for each in samples
+            if each.name == name and labels.items() <= each.labels.items()
         )
+
+    def metric(self, name, **labels):
+        return self.metrics()(name, **labels)
 
     def exit_status(self):
         status = self.child.process.wait(120)
@@ -137,14 +142,15 @@ class Cluster:
         ensure_topics(settings, self.admin)
         self.reader = clients.Reader(settings)
         self._offsets = clients.Consumer(consumer_config(settings, GROUP))
+        self._producer = Producer(producer_config(settings) | {"message.max.bytes": 8_000_000})
         self._positions = defaultdict(int)
         self._seen = defaultdict(list)
         self._folded = defaultdict(int)
         self._latest = defaultdict(lambda: ({}, {}))
 
     def send(self, records, topic="measurements", **fields):
-        producer = Producer(producer_config(self.settings) | {"message.max.bytes": 8_000_000})
-        count, failures = 0, []
+        producer, count, failures = self._producer, 0, []
+        producer.list_topics(self.topics.prefix + topic, timeout=60)  # It may have changed.
         for count, (key, value) in enumerate(records, 1):
             producer.produce(
                 self.topics.prefix + topic,
