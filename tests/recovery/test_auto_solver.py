@@ -39,10 +39,10 @@ def dense(values, precisions, chosen, weight):
 
 @given(problems())
 def test_smoothing_is_the_conditional_gaussian(problem):
-    solution = smooth_rows(*problem, tally=problem[-1])
+    solution = smooth_rows(*problem, variances=True, tally=problem[-1])
     for found, exact in zip(vars(solution).values(), dense(*problem), strict=True):
         np.testing.assert_allclose(found, exact, atol=1e-4, rtol=1e-4)
-    np.testing.assert_array_equal(smooth_rows(*problem, tally=None).mean, solution.mean)
+    np.testing.assert_array_equal(smooth_rows(*problem).mean, solution.mean)
 
 
 @given(problems())

@@ -133,11 +133,11 @@ class Display:
         truth: str,
         references: str = "references",
     ) -> str:
-        line = f"  {series:{self._width}}  {stamp:16}  {ticks:>5}  {value:>8}  {interval:>16}"
+        line = f"  {series:{self._width}}  {stamp:16}  {ticks:>5}  {value:>8}  {interval:>20}"
         return f"{line}{'' if self._truth is None else f'  {truth:>6}'}  {references}".rstrip()
 
     def _label(self, network: str, series: str) -> str:
-        return f"{network}/{series}" if self._is_several else series
+        return f"{network}/{series}" if self._is_several and network != series else series
 
     def _true_value(self, estimate: Imputation) -> float | None:
         truth = self._truth

@@ -16,7 +16,8 @@ _COPIED_ROWS = 2048
 _FEWEST_ROWS = 24
 # Hiding more at once would take away more references than real gaps do.
 _HIDDEN_SHARE = 0.04
-_MOST_SERIES_AT_ONCE = 64
+# The engine waits for a step, so a step is short.
+_MOST_SERIES_AT_ONCE = 12
 _TRIALS_KEPT = 32
 # Every series is tried once in this many new ticks, and a few times over if they came in bulk.
 _TICKS_PER_PASS = 24

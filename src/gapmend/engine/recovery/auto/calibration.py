@@ -10,18 +10,21 @@ from gapmend.engine.recovery.auto.model import DEVIATION, GUESS_WIDTH, SIGNS, VA
 from gapmend.engine.recovery.auto.solver import Singles
 from gapmend.models.arrays import Bools, Floats
 
-_COVERAGE = 0.9
+# A little over 90%, as real gaps are longer and come at worse times than hidden ones.
+_COVERAGE = 0.908
 _TRIALS = 5000
+_ROWS_PER_SILENCE = 800
 _RAIN_TRIALS = 30_000
 # Until trials say otherwise, an interval is this many deviations to either side, times each of
 # the guess's signs to these powers. That belief weighs as much as so many trials.
 _PRIOR_WIDTH = 1.8
-_PRIOR_SLOPES = np.array([0, 0.3, 0.3, 0.3, 0.2, 0, 0])
+_PRIOR_SLOPES = np.array([0, 0.3, 0.3, 0.3, 0.2, 0.6, 0, 0])
+_LEAST_SLOPES = np.array([-0.5, 0, 0, 0, 0, 0, -0.6, -0.6])
 _PRIOR_TRIALS = 30
 
 
 def hide_blocks(values: Floats, seed: int) -> Bools:
-    """Readings to rehearse on: blocks of all lengths, and the table's own wider outages, moved."""
+    """Readings to rehearse on: blocks of all lengths, silences, and the table's outages, moved."""
     count, width = values.shape
     rng, missing = np.random.default_rng(seed), np.isnan(values)
     longest = min(max(count // 8, 2), 300)
@@ -38,6 +41,8 @@ def hide_blocks(values: Floats, seed: int) -> Bools:
     if outage.mean() < 0.1:
         outage &= np.arange(count) % 1000 < 250
         hidden |= np.roll(missing & outage[:, None], rng.integers(count), axis=0)
+    for start in rng.integers(count, size=rng.poisson(count / _ROWS_PER_SILENCE)).tolist():
+        hidden[start : start + rng.integers(1, 5)] = True
     hidden &= ~missing
     # A series that has few readings needs them all.
     hidden[:, (~missing).sum(axis=0) < np.maximum(24, 2 * hidden.sum(axis=0))] = False
@@ -91,7 +96,7 @@ class Calibration:
             scores = errors - signs @ slopes
             outside = (scores > np.quantile(scores, _COVERAGE)) - (1 - _COVERAGE)
             pull = centred.T @ outside / 0.35 - _PRIOR_TRIALS * (slopes - _PRIOR_SLOPES)
-            slopes = slopes + np.linalg.solve(products, pull)
+            slopes = np.maximum(slopes + np.linalg.solve(products, pull), _LEAST_SLOPES)
         trust = len(errors) / (len(errors) + _PRIOR_TRIALS)
         found = np.quantile(errors - signs @ slopes, _COVERAGE)
         return float(trust * found + (1 - trust) * np.log(_PRIOR_WIDTH)), slopes
@@ -106,7 +111,7 @@ class Calibration:
         wet_count = np.count_nonzero(truth)
         if wet_count < 20 or np.count_nonzero(guess) < 20:
             return 0.25 * float(np.mean(truth[truth > 0])) if wet_count else 0.0, 0.0, 1.0
-        driest = float(np.quantile(guess, 1 - _WET * wet_count / len(truth)))
+        driest = float(np.quantile(guess, 1 - wet_count / len(truth)))
         wet, amounts = guess >= driest, truth**2
         shapes = np.array([guess[wet], guess[wet] ** 2])
         factors = amounts.sum() / shapes.sum(axis=1)
@@ -114,9 +119,6 @@ class Calibration:
         apart = square - linear
         share = np.clip((amounts[wet] - linear) @ apart / (apart @ apart + 1e-300), 0, 1)
         return driest, float((1 - share) * factors[0]), float(share * factors[1])
-
-
-_WET = 1.0
 
 
 def _pool(old: Singles, new: Floats, size: int) -> Singles:

@@ -6,6 +6,7 @@ So a gap inherits from its edges, from the same hour on nearby days, and from ho
 lately stood to its references.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,13 +21,21 @@ from gapmend.models.times import HOUR_MS
 
 _TERMS = 2 * LANES
 # Each term's share of the residual's variance, and the hours in which it forgets.
-_SHARES = np.array([0.5, 0.2, 0.1, 0.03, 0.03, 0.015, 0.015, 0.03, *[0.15] * LANES])
+_SHARES = np.array([0.5, 0.15, 0.12, 0.03, 0.03, 0.015, 0.015, 0.03, *[0.1] * LANES])
 _HOURS = np.array([1.0, 12, 240, 240, 240, 240, 240, 240, *[100] * LANES])
 _NOISE = 0.05
 # Sizes of recent surprises are averaged with these weights per tick: briefly, and at length.
 _BRIEF, _LONG = 0.88, 0.995
 # Below the covariance, a series' state has a row for the terms and one for running averages.
 _MEAN, _AVERAGES = _TERMS, _TERMS + 1
+
+
+@dataclass
+class Memory:
+    """Where the filters of all series stand."""
+
+    rows: Floats  # the last `LAGS` rows, without gaps; none at first
+    state: Floats  # [series, row, term]
 
 
 class Drift:
@@ -56,10 +65,8 @@ class Drift:
     def _contrasts(self) -> Floats:
         return self._regression.contrasts.astype(np.float64, order="C")
 
-    def blank_state(self) -> Floats:
-        state = np.zeros((len(self._pace), _TERMS + 2, _TERMS))
-        state[:, :_TERMS] = np.diag(_SHARES)
-        return state
+    def blank_memory(self) -> Memory:
+        return Memory(np.zeros((0, len(self._pace))), _blank_state(len(self._pace)))
 
     def follow(
         self,
@@ -68,21 +75,23 @@ class Drift:
         timeline: Timeline,
         rows: Ints,
         series: Ints,
-        state: Floats | None = None,
+        memory: Memory | None,
     ) -> Floats:
-        """For each cell: its estimate, the brief and long size of its series' surprises, and the
-        unrest among its references.
+        """Each cell's estimate, its series' brief and long surprise, and its references' unrest.
 
-        `completed` holds anomalies without gaps, and `LAGS` earlier rows first. With a `state`,
-        every series goes on from it, and only the past is used.
+        `completed` holds anomalies without gaps. With a `memory`, every series goes on from it
+        and only the past is used; without, the series that are asked for look both ways.
         """
-        hindsight = state is None
+        hindsight = memory is None
         followed = np.unique(series) if hindsight else np.arange(completed.shape[1])
-        slots = np.full((completed.shape[1], len(timeline)), -1, np.int32)
-        slots[series, rows] = np.arange(len(rows))
+        slots = np.full((len(followed), len(timeline)), -1, np.int32)
+        slots[np.searchsorted(followed, series), rows] = np.arange(len(rows))
         lead = np.zeros(len(timeline), np.int64)
         lead[:-1] = hindsight & (timeline.depth[1:] > 0)
-        state = self.blank_state() if state is None else state
+        memory = memory or Memory(completed[:0], _blank_state(len(followed)))
+        before = memory.rows if len(memory.rows) else completed[[0] * LAGS]
+        completed = np.concatenate([before, completed])
+        memory.rows = completed[-LAGS:].copy()
         found = np.empty((len(rows), 6))
         _follow(
             completed,
@@ -97,12 +106,18 @@ class Drift:
             followed,
             slots,
             hindsight,
-            state,
+            memory.state,
             found,
         )
         long = (found[:, 4] + 0.7 * 5) / (found[:, 5] + 5)
         brief = (found[:, 2] + long) / (found[:, 3] + 1)
         return np.column_stack([found[:, 0], brief, long, found[:, 1]])
+
+
+def _blank_state(series_count: int) -> Floats:
+    state = np.zeros((series_count, _TERMS + 2, _TERMS))
+    state[:, :_TERMS] = np.diag(_SHARES)
+    return state
 
 
 @kernel
@@ -129,8 +144,8 @@ def _follow(
     notes = np.empty((count, 3))
     fading = np.empty((_TERMS, _TERMS))
     zero = repeat(0.0)
-    for series in followed:
-        own, weight, contrast = state[series], weights[series], contrasts[series]
+    for turn, series in enumerate(followed):
+        own, weight, contrast = state[turn], weights[series], contrasts[series]
         kept, shares = pace[series, 0], pace[series, 1]
         noise, spread = pace[series, 2, 0], pace[series, 2, 1]
         chosen, averages = references[series], own[_AVERAGES]
@@ -173,7 +188,7 @@ def _follow(
 
             both = add_product(zero, load(terms, row, 0), load(own, _MEAN, 0))
             expected = total(add_product(both, signs, load(own, _MEAN, LANES)))
-            slot = slots[series, row]
+            slot = slots[turn, row]
             if slot >= 0:
                 found[slot, 0], found[slot, 1] = estimate + spread * expected, unrest
                 for k in range(4):
@@ -202,7 +217,7 @@ def _follow(
                 own[k, k] += shares[k] * (1 - fading[k, k])
 
         if hindsight:
-            _look_back(terms, gains, notes, kept, shares, spread, slots[series], found)
+            _look_back(terms, gains, notes, kept, shares, spread, slots[turn], found)
 
 
 @kernel

@@ -25,8 +25,11 @@ class Dynamics:
 
     @classmethod
     def fit(cls, overall: Gaussian, regimes: Iterable[Gaussian]) -> "Dynamics":
-        opening = overall.whiteners(list(range(LAGS)))
-        return cls(np.concatenate([opening, *(regime.whiteners([LAGS]) for regime in regimes)]))
+        return cls(overall.whiteners(list(range(LAGS)))).with_regimes(regimes)
+
+    def with_regimes(self, regimes: Iterable[Gaussian]) -> "Dynamics":
+        whiteners = [regime.whiteners([LAGS]) for regime in regimes]
+        return Dynamics(np.concatenate([self.whiteners[:LAGS], *whiteners]))
 
     @property
     def regime_count(self) -> int:
@@ -35,7 +38,10 @@ class Dynamics:
     @cached_property
     def precisions(self) -> Floats:
         whiteners = self.whiteners.astype(np.float64)
-        return np.stack([whitener.T @ whitener for whitener in whiteners])
+        precisions = np.empty((len(whiteners), whiteners.shape[2], whiteners.shape[2]))
+        for whitener, precision in zip(whiteners, precisions, strict=True):
+            np.matmul(whitener.T, whitener, out=precision)
+        return precisions
 
     def choose(self, depth: Ints, regimes: Ints) -> Ints:
         return np.where(depth < LAGS, depth, LAGS + regimes)
@@ -46,7 +52,8 @@ class Dynamics:
         timeline: Timeline,
         regimes: Ints,
         weight: Floats,
-        tally: Floats | None,
+        variances: bool = False,
+        tally: Floats | None = None,
     ) -> Solution:
         """As `smooth_rows`, in bounded memory."""
         solutions = []
@@ -56,7 +63,9 @@ class Dynamics:
             if tally is not None:
                 counted = np.zeros(len(chosen))
                 counted[kept] = tally[rows][kept]
-            piece = smooth_rows(anomalies[rows], self.precisions, chosen, weight[rows], counted)
+            piece = smooth_rows(
+                anomalies[rows], self.precisions, chosen, weight[rows], variances, counted
+            )
             solutions.append(Solution(piece.mean[kept], piece.variance[kept], piece.covariance))
         if len(solutions) == 1:
             return solutions[0]
@@ -68,6 +77,9 @@ def _pieces(anomalies: Floats) -> Iterator[tuple[slice, slice]]:
     """Rows to solve together, and which of those to keep."""
     count = len(anomalies)
     sizes = np.cumsum(SPAN * np.isnan(anomalies).sum(axis=1) ** 2)
+    if sizes[-1] < _PIECE_SIZE:
+        yield slice(None), slice(None)
+        return
     start = 0
     while start < count:
         stop = int(np.searchsorted(sizes, sizes[start] + _PIECE_SIZE))

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmend.engine.recovery.auto.model import Model
-from gapmend.engine.recovery.auto.solver import LAGS, Past, Singles, Solution, filter_rows
+from gapmend.engine.recovery.auto.drift import Memory
+from gapmend.engine.recovery.auto.model import Model, Scene
+from gapmend.engine.recovery.auto.solver import Past, Singles, Solution, filter_rows
 from gapmend.engine.recovery.auto.timeline import Timeline
 from gapmend.models.arrays import Arrays, Floats, Ints
 
@@ -16,8 +17,7 @@ class Follower:
     first_tick: int
     count: int  # of the rows that it has followed
     past: Past
-    completed: Floats  # the last `LAGS` rows, without gaps
-    drift: Floats
+    memory: Memory
     # What the missing cells were taken to be, from `first_tick` on; NaN in all other cells.
     trail: Singles
 
@@ -25,7 +25,7 @@ class Follower:
     def start(cls, model: Model, first_tick: int) -> "Follower":
         width = len(model.scale.spread)
         past, trail = Past.none(width), np.empty((0, width), np.float32)
-        return cls(model, first_tick, 0, past, past.rows.copy(), model.drift.blank_state(), trail)
+        return cls(model, first_tick, 0, past, model.drift.blank_memory(), trail)
 
     @property
     def next_tick(self) -> int:
@@ -36,18 +36,13 @@ class Follower:
         model, usual = self.model, self.model.scale.usual(timeline)
         parts = timeline.day_parts(model.dynamics.regime_count)
         chosen = model.dynamics.choose(timeline.ticks - self.first_tick, parts)
-        anomalies, observed = model.scale.anomalies(values, usual), np.isfinite(values, order="C")
+        anomalies, observed = model.scale.anomalies(values, usual), np.isfinite(values)
         solution, self.past = filter_rows(anomalies, model.dynamics.precisions, chosen, self.past)
-        completed = np.concatenate([self.completed, solution.mean])
-        if not self.count:
-            completed[:LAGS] = solution.mean[0]
-        drifted = model.drift.follow(completed, observed, timeline, rows, series, self.drift)
-        self.completed = completed[-LAGS:].copy()
         start, self.count = self.count, self.count + len(values)
         if self.count > len(self.trail):
             self.trail = np.resize(self.trail, (2 * self.count, values.shape[1]))
         self.trail[start : self.count] = np.where(observed, np.nan, solution.mean)
-        return model.guesses(usual, solution, drifted, rows, series)
+        return model.guess(Scene(timeline, usual, observed, solution), rows, series, self.memory)
 
     def look_back(
         self, values: Floats, timeline: Timeline, first_row: int, rows: Ints, series: Ints
@@ -57,7 +52,8 @@ class Follower:
         The rows before it give context, with their gaps filled as they were live.
         """
         model = self.model
-        mean = model.scale.anomalies(values, model.scale.usual(timeline))
+        usual = model.scale.usual(timeline)
+        mean = model.scale.anomalies(values, usual)
         smoothed = model.smooth(mean[first_row:], timeline[first_row:])
         variance = np.zeros(mean.shape)
         mean[first_row:], variance[first_row:] = smoothed.mean, smoothed.variance
@@ -66,7 +62,8 @@ class Follower:
         np.copyto(mean[followed], self.trail[steps[followed]], where=np.isnan(mean[followed]))
         start = int(np.flatnonzero(np.isnan(mean[:first_row].sum(axis=1))).max(initial=-1)) + 1
         solution = Solution(mean[start:], variance[start:], smoothed.covariance)
-        return model.look_back(values[start:], timeline[start:], rows - start, series, solution)
+        scene = Scene(timeline[start:], usual[start:], np.isfinite(values[start:]), solution)
+        return model.guess(scene, rows - start, series)
 
     def save(self) -> Arrays:
         trail = self.trail[: self.count]
@@ -74,8 +71,8 @@ class Follower:
             "span": np.array([self.first_tick, self.count]),
             "rows": self.past.rows,
             "front": self.past.front,
-            "completed": self.completed,
-            "drift": self.drift.copy(),
+            "completed": self.memory.rows,
+            "drift": self.memory.state.copy(),
             "gaps": np.packbits(~np.isnan(trail)),
             "trail": trail[~np.isnan(trail)],
         }
@@ -86,4 +83,6 @@ class Follower:
         trail = np.full((count, len(state["spread"])), np.nan, np.float32)
         trail.flat[np.flatnonzero(np.unpackbits(state["gaps"]))] = state["trail"]
         model, past = Model.load(state, step_ms), Past(state["rows"], state["front"])
-        return cls(model, first_tick, count, past, state["completed"], state["drift"], trail)
+        return cls(
+            model, first_tick, count, past, Memory(state["completed"], state["drift"]), trail
+        )

@@ -6,8 +6,8 @@ from gapmend.engine.recovery.auto.calibration import Calibration, hide_blocks
 from gapmend.engine.recovery.auto.finishing import as_estimates, from_edges
 from gapmend.engine.recovery.auto.layout import Layout
 from gapmend.engine.recovery.auto.learning import Evidence, learn_afresh
-from gapmend.engine.recovery.auto.model import Model
-from gapmend.engine.recovery.auto.regimes import smooth_by_regimes
+from gapmend.engine.recovery.auto.model import Scene
+from gapmend.engine.recovery.auto.regimes import member_count, seasonal_course, smooth_by_regimes
 from gapmend.engine.recovery.auto.timeline import (
     Timeline,
     reach_ticks,
@@ -20,6 +20,7 @@ from gapmend.models.network_settings import Kind
 
 _DAY_PARTS = 4
 _ROUNDS = 2
+_SEASON_DAYS = 30
 _SAMPLE_CELLS = 1_000_000
 _REHEARSED_CELLS = 250_000
 # A longer table is cut into eras, each with a model of its own that starts from the sample's.
@@ -92,10 +93,21 @@ class Hindsight:
         def refine(index: int, cells: Ints) -> Floats:
             inputs, first = layout.inputs(index, values), self._models[index]
             evidence = Evidence.expected(inputs, timeline, weight, first.scale, first.dynamics)
-            model: Model = evidence.model(_DAY_PARTS)
-            models[index], solution = model, smooth_by_regimes(inputs, evidence)
-            places = layout.place[series[cells]]
-            return model.look_back(inputs, timeline, era_rows[cells], places, solution)
+            usual = evidence.scale.usual(timeline)
+            course = seasonal_course(evidence, _SEASON_DAYS)
+            evidence, course = evidence.without(course), course * evidence.scale.spread
+            if member_count(inputs) > 2:
+                dynamics = evidence.plain_dynamics()
+                evidence = Evidence.expected(
+                    inputs - course, timeline, weight, evidence.scale, dynamics
+                )
+                usual = evidence.scale.usual(timeline)
+            models[index], solution = (
+                evidence.model(_DAY_PARTS),
+                smooth_by_regimes(inputs, evidence),
+            )
+            scene = Scene(timeline, usual + course, np.isfinite(inputs), solution)
+            return models[index].guess(scene, era_rows[cells], layout.place[series[cells]])
 
         found = self._calibration.estimate(
             layout.guess(series, refine, False), layout.coding, self._rain

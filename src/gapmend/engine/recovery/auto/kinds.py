@@ -50,9 +50,9 @@ class Coding(IntEnum):
 
     def join(self, channels: Floats) -> Floats:
         """One guess for each cell, from [channel, cell, column]."""
+        guesses: Floats = channels.mean(axis=0)
         if self != Coding.ANGLE:
-            return channels[0]  # type: ignore[no-any-return]
-        guesses: Floats = (channels[0] + channels[1]) / 2
+            return guesses
         cosine, sine = channels[0, :, VALUE].copy(), channels[1, :, VALUE].copy()
         length = np.hypot(cosine, sine)
         guesses[:, VALUE] = np.degrees(np.arctan2(sine, cosine))

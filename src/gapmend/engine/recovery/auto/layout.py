@@ -29,7 +29,7 @@ def varied(values: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class Layout:
-    """Each group has one model for each channel of the coding. Models are numbered in that order."""
+    """Each group has one model for each channel of the coding, numbered in that order."""
 
     coding: Coding
     groups: Ints  # [group, member]: series

@@ -1,6 +1,6 @@
 """Fit a model to rows with gaps, by expectation and maximisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,15 +9,19 @@ from gapmend.engine.recovery.auto.model import Model, Scale
 from gapmend.engine.recovery.auto.moments import SPAN, Moments, lagged, persistence
 from gapmend.engine.recovery.auto.regression import Regression
 from gapmend.engine.recovery.auto.solver import LAGS
-from gapmend.engine.recovery.auto.timeline import HARMONICS, Timeline
+from gapmend.engine.recovery.auto.timeline import Timeline
 from gapmend.engine.recovery.edges import edge_rows
 from gapmend.models.arrays import Floats
 from gapmend.models.times import DAY_MS
 
 _FIRST_RANKS = (1, 1, 3, 6, 10)
 _FIRST_MEMORY = 0.85
-# A row whose shocks are this many times the usual size counts about half.
-_CALM = 1.0
+# A row counts half as much as a still one if its shocks have this many times the usual energy:
+# its own shocks when gaps are filled, and those of the spell around it when models are fitted.
+_CALM, _CALM_SPELL = 0.7, 3.0
+_OWN_ROWS, _SPELL_ROWS = 1, 6
+# With fewer readings than this, what a series seems to share with the others may be chance.
+_CONVINCING_READINGS = 30
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,7 @@ class Evidence:
     timeline: Timeline
     anomalies: Floats
     variance: Floats
-    # Low for rows that move wildly, so that a few storms do not set all that is learnt.
-    calm: Floats
+    calm: Floats  # low for rows that move wildly
     moments: Moments
 
     @classmethod
@@ -61,18 +64,20 @@ class Evidence:
         weight: Floats,
         scale: Scale,
         dynamics: Dynamics,
-        calm: Floats | None = None,
     ) -> "Evidence":
         """Gaps are filled by an earlier fit."""
-        calm = np.ones(len(values)) if calm is None else calm
         weight = weight * (timeline.depth == LAGS)
         anomalies = scale.anomalies(values, scale.usual(timeline))
         parts = timeline.day_parts(dynamics.regime_count)
-        solution = dynamics.smooth(anomalies, timeline, parts, calm, weight * calm)
-        calm = _calm(solution.mean, np.isnan(values).mean(axis=1), dynamics)
+        solution = dynamics.smooth(anomalies, timeline, parts, np.ones(len(values)), True, weight)
+        calm, spell = _calm(solution.mean, np.isnan(values).mean(axis=1), dynamics)
         scale, anomalies = _recentre(scale, solution.mean, timeline)
-        moments = Moments(anomalies, weight * calm, solution.covariance)
+        moments = Moments(anomalies, weight * spell, solution.covariance)
         return cls(scale, timeline, anomalies, solution.variance, calm, moments)
+
+    def without(self, course: Floats) -> "Evidence":
+        anomalies = self.anomalies - course
+        return replace(self, anomalies=anomalies, moments=self.moments.of(anomalies))
 
     def plain_dynamics(self) -> Dynamics:
         overall = self.moments.overall()
@@ -80,7 +85,7 @@ class Evidence:
 
     def model(self, day_parts: int) -> Model:
         step_ms = self.timeline.step_ms
-        day_parts = max(min(day_parts, DAY_MS // step_ms), 1) if _spans_days(self.timeline) else 1
+        day_parts = max(min(day_parts, DAY_MS // step_ms), 1) if self.timeline.spans_days else 1
         overall, parts = self.moments.overall(), self.moments.by_day_part(self.timeline, day_parts)
         return Model(
             self.scale, Dynamics.fit(overall, parts), Regression.fit(overall, parts), step_ms
@@ -91,39 +96,34 @@ def learn_afresh(values: Floats, timeline: Timeline, weight: Floats, rounds: int
     evidence = Evidence.from_scratch(values, timeline, weight)
     for _ in range(rounds):
         dynamics = evidence.plain_dynamics()
-        evidence = Evidence.expected(
-            values, timeline, weight, evidence.scale, dynamics, evidence.calm
-        )
+        evidence = Evidence.expected(values, timeline, weight, evidence.scale, dynamics)
     return evidence
-
-
-def _spans_days(timeline: Timeline) -> bool:
-    return len(timeline) * timeline.step_ms >= 2 * DAY_MS
 
 
 def _recentre(scale: Scale, anomalies: Floats, timeline: Timeline) -> tuple[Scale, Floats]:
     """Move what is left of a mean and a daily cycle from the anomalies into the scale."""
-    harmonics = (
-        min(HARMONICS, (DAY_MS // timeline.step_ms - 1) // 2) if _spans_days(timeline) else 0
-    )
-    waves = timeline.waves[:, : 1 + 2 * max(harmonics, 0)]
+    waves = timeline.learnable_waves()
     left = np.linalg.solve(waves.T @ waves + np.eye(waves.shape[1]), waves.T @ anomalies)
     cycle = scale.cycle.copy()
     cycle[: len(left)] += left * scale.spread
     return Scale(cycle, scale.spread), anomalies - waves @ left
 
 
-def _calm(anomalies: Floats, missing_share: Floats, dynamics: Dynamics) -> Floats:
-    """Row weights as under Student's t, from the size of the shocks."""
+def _calm(anomalies: Floats, missing_share: Floats, dynamics: Dynamics) -> tuple[Floats, Floats]:
+    """Row weights as under Student's t: by the row's own shocks, and by those of its spell."""
     shocks = lagged(anomalies) @ dynamics.whiteners[LAGS].T.astype(np.float64)
     energy = np.einsum("rs,rs->r", shocks, shocks)
-    energy = energy * (1 - missing_share.mean()) / (energy.mean() + 1e-300) + missing_share
-    energy = np.convolve(energy, _SMOOTH)[len(_SMOOTH) // 2 :][: len(energy)]
-    calm: Floats = 1 / (_CALM + energy)
-    return calm / calm.mean()
+    energy *= (1 - missing_share.mean()) / (energy.mean() + 1e-300)
+    spell = (_around(energy, _SPELL_ROWS) + 0.02) / (_around(1 - missing_share, _SPELL_ROWS) + 0.02)
+    own = _around(energy + missing_share * spell, _OWN_ROWS)
+    calm, calm_spell = 1 / (_CALM + own), 1 / (_CALM_SPELL + spell)
+    return calm / calm.mean(), calm_spell / calm_spell.mean()
 
 
-_SMOOTH = np.array([0.25, 0.5, 0.25])
+def _around(numbers: Floats, reach: int) -> Floats:
+    """The mean of each number's surroundings, weighted by a triangle."""
+    weights = np.bartlett(2 * reach + 3)[1:-1] / (reach + 1)
+    return np.convolve(numbers, weights)[reach : reach + len(numbers)]
 
 
 def _factor_fill(scores: Floats) -> tuple[Floats, Floats]:
@@ -150,6 +150,8 @@ def _factor_fill(scores: Floats) -> tuple[Floats, Floats]:
             )
     residuals = scores - fitted
     unexplained = (np.nansum(residuals**2, axis=0) + 0.1) / present.sum(axis=0)
+    chance = (_CONVINCING_READINGS / present.sum(axis=0) * missing.mean(axis=0)) ** 2
+    unexplained += chance * (1 + fitted.var(axis=0))
     series, rows = (np.ascontiguousarray(index) for index in np.nonzero(missing.T))
     edges = np.array(edge_rows(residuals, rows, series, np.full(len(rows), count)))
     pulls = np.where(edges < 0, 0, 0.95 ** np.abs(edges - rows))

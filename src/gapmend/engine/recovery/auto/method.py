@@ -9,7 +9,7 @@ from gapmend.engine.recovery.auto.hindsight import Hindsight
 from gapmend.engine.recovery.auto.kinds import Coding
 from gapmend.engine.recovery.auto.layout import Layout, varied
 from gapmend.engine.recovery.auto.learning import Evidence, learn_afresh
-from gapmend.engine.recovery.auto.model import GUESS_WIDTH, Model, section
+from gapmend.engine.recovery.auto.model import GUESS_WIDTH, section
 from gapmend.engine.recovery.auto.syllabus import Syllabus
 from gapmend.engine.recovery.auto.timeline import (
     Timeline,
@@ -29,6 +29,7 @@ _RECENCY, _RECENCY_ROWS = 2.0, 1000
 _REHEARSED_ROWS = 400
 # A new model first follows this many old rows, and a final looks at most this far back.
 _CONTEXT_ROWS = 512
+_CONTEXT_FACTOR = 5  # times the gap's length
 # A final solves the whole group only from about this far before its gap to this far after it.
 _LEAD_IN_ROWS, _LEAD_OUT_ROWS = 8, 48
 _NO_CELLS = np.zeros(0, np.int64)
@@ -67,6 +68,7 @@ class Auto:
         sample = training_rows(frame.values, _SAMPLE_ROWS, _RECENT_ROWS)
         values, timeline = frame.values[sample], self._timeline(frame, sample)
         afresh |= not np.array_equal(varied(values), self._layout.home >= 0)
+        afresh |= bool((self._layout.groups < 0).any())
         layout = Layout.plan(self._kind, values, rank) if afresh else self._layout
         weight = 1 + _RECENCY * np.exp((sample - count) / _RECENCY_ROWS)
         weight /= weight.sum() / max(len(weight), 1)
@@ -110,8 +112,7 @@ class Auto:
             return follower.advance(*task(index, cells))
 
         def final(index: int, cells: Ints) -> Floats:
-            model: Model = self._followers[index].model
-            return model.look_back(*task(index, cells))
+            return self._followers[index].model.look_back(*task(index, cells))
 
         for name, ask in (("live", live), ("final", final)):
             guesses, known = layout.guess(series, ask, False), self._calibrations[name]
@@ -217,6 +218,3 @@ class Auto:
         layout = Layout(coding, state["layout.groups"], state["layout.home"])
         parts = [section(state, str(index)) for index in range(layout.model_count)]
         self._use(layout, [Follower.load(part, self._step_ms) for part in parts])
-
-
-_CONTEXT_FACTOR = 5

@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.auto.drift import Drift
+from gapmend.engine.recovery.auto.drift import Drift, Memory
 from gapmend.engine.recovery.auto.dynamics import Dynamics
 from gapmend.engine.recovery.auto.regression import Regression
-from gapmend.engine.recovery.auto.solver import LAGS, Solution
+from gapmend.engine.recovery.auto.solver import Solution
 from gapmend.engine.recovery.auto.timeline import Timeline
-from gapmend.models.arrays import Arrays, Floats, Ints
+from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 
 # The columns of a guess, which has one row for each cell. Its signs tell of larger errors.
-VALUE, DEVIATION, SIGNS, GUESS_WIDTH = 0, 1, slice(2, None), 9
+VALUE, DEVIATION, SIGNS, GUESS_WIDTH = 0, 1, slice(2, None), 10
 _DRIFT_SHARE = 0.5
+_FAMILIAR = 3.0  # standard deviations
 # In standard deviations. Beyond it, single precision and squares would overflow.
 _FARTHEST = 1e6
 
@@ -48,6 +49,16 @@ def _add_waves(waves: Floats, cycle: Floats, usual: Floats) -> None:
 
 
 @dataclass(frozen=True)
+class Scene:
+    """Rows with their gaps filled by the autoregression, as anomalies from what is `usual`."""
+
+    timeline: Timeline
+    usual: Floats
+    observed: Bools
+    solution: Solution
+
+
+@dataclass(frozen=True)
 class Model:
     scale: Scale
     dynamics: Dynamics  # its regimes are the parts of the day
@@ -60,38 +71,32 @@ class Model:
 
     def smooth(self, anomalies: Floats, timeline: Timeline) -> Solution:
         parts, ones = timeline.day_parts(self.dynamics.regime_count), np.ones(len(timeline))
-        return self.dynamics.smooth(anomalies, timeline, parts, ones, np.zeros(len(timeline)))
+        return self.dynamics.smooth(anomalies, timeline, parts, ones, variances=True)
 
-    def look_back(
-        self,
-        values: Floats,
-        timeline: Timeline,
-        rows: Ints,
-        series: Ints,
-        solution: Solution | None = None,
-    ) -> Floats:
-        """Guesses from all rows. A `solution` takes the place of the autoregression's own."""
+    def look_back(self, values: Floats, timeline: Timeline, rows: Ints, series: Ints) -> Floats:
+        """Guess these cells from all rows."""
         usual = self.scale.usual(timeline)
-        solution = solution or self.smooth(self.scale.anomalies(values, usual), timeline)
-        completed = np.concatenate([solution.mean[[0] * LAGS], solution.mean])
-        observed = np.isfinite(values, order="C")
-        drifted = self.drift.follow(completed, observed, timeline, rows, series)
-        return self.guesses(usual, solution, drifted, rows, series)
+        solution = self.smooth(self.scale.anomalies(values, usual), timeline)
+        return self.guess(Scene(timeline, usual, np.isfinite(values), solution), rows, series)
 
-    def guesses(
-        self, usual: Floats, solution: Solution, drifted: Floats, rows: Ints, series: Ints
-    ) -> Floats:
-        joint, (own, brief, long, unrest) = solution.mean[rows, series], drifted.T
-        deviation = np.sqrt(solution.variance[rows, series].clip(1e-18))
-        spread = self.scale.spread[series]
-        value = usual[rows, series] + spread * (joint + _DRIFT_SHARE * (own - joint))
-        level = np.arcsinh((value - self.scale.cycle[0, series]) / spread)
-        unexplained = deviation / self.regression.spread[series]
-        ratios = np.column_stack(
-            [unexplained, brief, long, unrest, 1 + abs(own - joint) / deviation]
+    def guess(self, scene: Scene, rows: Ints, series: Ints, memory: Memory | None = None) -> Floats:
+        """Blend the autoregression with the drifting regression, which goes on from `memory`."""
+        solution, spread = scene.solution, self.scale.spread[series]
+        drifted = self.drift.follow(
+            solution.mean, scene.observed, scene.timeline, rows, series, memory
         )
-        signs = np.log(ratios.clip(1e-3, 1e3))
-        return np.column_stack([value, deviation * spread, signs, level, np.abs(level)])
+        joint, (own, brief, long, unrest) = solution.mean[rows, series], drifted.T
+        value = scene.usual[rows, series] + spread * (joint + _DRIFT_SHARE * (own - joint))
+        level = (value - self.scale.cycle[0, series]) / spread
+        deviation = np.sqrt(solution.variance[rows, series].clip(1e-18))
+        unexplained = deviation / self.regression.spread[series]
+        ratios = [unexplained, brief, long, unrest, 1 + abs(own - joint) / deviation]
+        absent = 1 - scene.observed.sum(axis=1)[rows] / len(self.scale.spread)
+        # The further a value is from those that were learnt from, the less the slopes are known.
+        deviation *= spread * np.sqrt(1 + (level / _FAMILIAR) ** 2)
+        signs = np.log(np.column_stack(ratios).clip(1e-3, 1e3))
+        sides = level.clip(0, _FAMILIAR / 2), (-level).clip(0, _FAMILIAR / 2)
+        return np.column_stack([value, deviation, signs, absent**2, *sides])
 
     def save(self) -> Arrays:
         regression = {f"regression.{name}": array for name, array in vars(self.regression).items()}

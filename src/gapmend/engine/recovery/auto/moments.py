@@ -11,10 +11,12 @@ from gapmend.models.arrays import Floats, Ints
 
 SPAN = LAGS + 1
 # How hard the moments are pulled towards series that are independent but alike in time.
-_INDEPENDENCE = 20.0
-_STRONGEST_PULL = 3.0
+_INDEPENDENCE = 15.0
+_STRONGEST_PULL = 2.0
 # Rows of the whole history, per series, that every regime is given.
 _SHARED_ROWS = 1.0
+# How quickly the parts of the day lose their likeness, per day between them.
+_DAY_SHARPNESS = 12.0
 _JITTER = 1e-8
 
 
@@ -86,7 +88,7 @@ class Moments:
     def __init__(self, anomalies: Floats, weight: Floats, doubt: Floats) -> None:
         self._rows = lagged(anomalies)
         self._rows *= np.sqrt(weight)[:, None]
-        self._weight, self._width = weight, anomalies.shape[1]
+        self._weight, self._doubt, self._width = weight, doubt, anomalies.shape[1]
         # Before any data, series are taken to move slowly and together. This fades quickly.
         count = float(np.count_nonzero(weight))
         belief = np.zeros_like(doubt)
@@ -95,6 +97,10 @@ class Moments:
         believed = 10 / (1 + count / 20) ** 1.5
         self._count = count + believed
         self._unseen = (doubt + believed * belief) / (weight.sum() + believed)
+
+    def of(self, anomalies: Floats) -> "Moments":
+        """The same rows, measured from another mean."""
+        return Moments(anomalies, self._weight, self._doubt)
 
     @cached_property
     def _mean_products(self) -> Floats:
@@ -122,6 +128,3 @@ class Moments:
         apart = np.abs(np.arange(count)[:, None] - np.arange(count))
         kinship = np.exp(-_DAY_SHARPNESS * np.minimum(apart, count - apart) / count)
         return list(self.local(timeline.day_parts(count), kinship))
-
-
-_DAY_SHARPNESS = 12.0

@@ -6,31 +6,67 @@ from gapmend.engine.recovery.auto.dynamics import Dynamics
 from gapmend.engine.recovery.auto.learning import Evidence
 from gapmend.engine.recovery.auto.solver import Solution
 from gapmend.models.arrays import Floats, Ints
+from gapmend.models.times import DAY_MS
 
+# For each member: how much the state of the network, the time of day and the date count in its
+# split, and the days in which its own seasonal course may turn, if it has one.
+_MEMBERS = [
+    ((0.5, 1.0, 0.5), None),
+    ((1.0, 0.3, 0.5), 15),
+    ((1.0, 0.0, 0.0), None),
+    ((0.5, 0.5, 1.5), 7),
+    ((1.0, 0.5, 0.0), 4),
+]
+# A member's cost grows faster than the square of the number of series.
+_EFFORT = 12_000
 _PATTERNS = 6
 _ROWS_PER_SERIES = 6
 _MOST_REGIMES = 48
 _SOFTNESS = 0.35
-# How much the state of the network, the time of day and the date count in each split.
-_EMPHASES = [(0.5, 1.0, 0.5), (1.0, 0.3, 0.5), (0.5, 0.5, 1.5)]
-_MEMBERS = 3
+# Members learn from gaps that one overall model filled, and so stay too near it.
+_OVERSHOOT = 1.4
+_SEASON_RIDGE = 0.1
+
+
+def member_count(values: Floats) -> int:
+    affordable = _EFFORT // values.shape[1] ** 2
+    return max(min(affordable, _regime_count(values), 2 * len(_MEMBERS)), 2)
+
+
+def _regime_count(values: Floats) -> int:
+    return min(max(len(values) // (_ROWS_PER_SERIES * values.shape[1]), 1), _MOST_REGIMES)
 
 
 def smooth_by_regimes(values: Floats, evidence: Evidence) -> Solution:
-    count, width = values.shape
     anomalies = np.where(np.isnan(values), np.nan, evidence.anomalies)
-    regime_count = min(max(count // (_ROWS_PER_SERIES * width), 1), _MOST_REGIMES)
-    aspects, overall = _aspects(evidence), evidence.moments.overall()
-    mean = np.zeros(values.shape)
-    for member in range(_MEMBERS):
-        emphasis = _EMPHASES[member % len(_EMPHASES)]
-        traits = np.hstack(
-            [share * aspect for share, aspect in zip(emphasis, aspects, strict=True)]
-        )
-        labels, kinship = _split(traits, regime_count, np.random.default_rng(member))
-        dynamics = Dynamics.fit(overall, evidence.moments.local(labels, kinship))
-        mean += dynamics.smooth(anomalies, evidence.timeline, labels, evidence.calm, None).mean
-    return Solution(mean / _MEMBERS, evidence.variance, np.empty((0, 0)))
+    aspects, opening = _aspects(evidence), Dynamics.fit(evidence.moments.overall(), [])
+    total, count = np.zeros(values.shape), member_count(values)
+    for member in range(count):
+        emphasis, days = _MEMBERS[member % len(_MEMBERS)]
+        traits = np.hstack([share * part for share, part in zip(emphasis, aspects, strict=True)])
+        labels, kinship = _split(traits, _regime_count(values), np.random.default_rng(member))
+        course = seasonal_course(evidence, days) if days else np.zeros(1)
+        moments = evidence.moments.of(evidence.anomalies - course) if days else evidence.moments
+        dynamics = opening.with_regimes(moments.local(labels, kinship))
+        rest = dynamics.smooth(anomalies - course, evidence.timeline, labels, evidence.calm)
+        total += rest.mean + course
+    mean = evidence.anomalies + _OVERSHOOT * (total / count - evidence.anomalies)
+    return Solution(mean, evidence.variance, np.empty((0, 0)))
+
+
+def seasonal_course(evidence: Evidence, days: int) -> Floats:
+    """Each series' level and daily cycle, as anomalies that may turn every so many days."""
+    timeline = evidence.timeline
+    spacing = days * max(DAY_MS // timeline.step_ms, 24)
+    turns = round(len(timeline) / spacing)
+    places = np.linspace(0, turns, len(timeline))
+    waves, course = timeline.learnable_waves()[:, :5], np.zeros(evidence.anomalies.shape)
+    for turn in range(turns + 1):
+        near = slice(*np.searchsorted(places, [turn - 1, turn + 1]))
+        tent = (1 - np.abs(places[near, None] - turn)) * waves[near]
+        products = tent.T @ waves[near] + _SEASON_RIDGE * spacing * np.eye(waves.shape[1])
+        course[near] += tent @ np.linalg.solve(products, tent.T @ evidence.anomalies[near])
+    return course
 
 
 def _aspects(evidence: Evidence) -> list[Floats]:

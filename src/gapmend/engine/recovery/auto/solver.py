@@ -24,7 +24,7 @@ Singles = NDArray[np.float32]
 @dataclass(frozen=True)
 class Solution:
     mean: Floats  # [row, series], observed cells included
-    variance: Floats  # [row, series]; 0 where observed or not asked for
+    variance: Floats  # [row, series]; 0 where observed
     covariance: Floats  # of v, summed over the rows with their tallies
 
 
@@ -57,9 +57,14 @@ def filter_rows(
 
 
 def smooth_rows(
-    values: Floats, precisions: Floats, chosen: Ints, weight: Floats, tally: Floats | None
+    values: Floats,
+    precisions: Floats,
+    chosen: Ints,
+    weight: Floats,
+    variances: bool = False,
+    tally: Floats | None = None,
 ) -> Solution:
-    """Each row from all rows. `tally` weighs their covariances; None asks for means alone."""
+    """Each row from all rows. With `variances`, a `tally` asks for the summed covariance too."""
     # Weightless rows at the end sweep the last cells out of the front.
     margin = np.zeros((LAGS, values.shape[1]))
     rows = np.concatenate([margin, values, margin])
@@ -67,11 +72,11 @@ def smooth_rows(
     counts = np.isnan(rows).sum(axis=1)
     work = _workspace(counts)
     swept = np.empty(1 + (counts[:-LAGS] * _sizes(counts)).sum(), np.float32)
-    mean, variance = rows.copy(), np.zeros(rows.shape)
-    covariance = np.zeros(precisions.shape[1:] if tally is not None else (0, 0))
+    mean, variance = rows.copy(), np.zeros(rows.shape if variances else (0, 0))
+    covariance = np.zeros((0, 0) if tally is None else precisions.shape[1:])
+    tally = np.zeros(len(weight)) if tally is None else np.append(tally, [0.0] * LAGS)
     _forward(rows, precisions, chosen, weight, work, swept, mean, variance)
     work[:] = 0
-    tally = weight if tally is None else np.append(tally, [0.0] * LAGS)
     _backward(rows, tally, work, swept, mean, variance, covariance)
     covariance += np.tril(covariance, -1).T
     return Solution(mean[LAGS:-LAGS], variance[LAGS:-LAGS], covariance)
@@ -236,7 +241,7 @@ def _backward(
             for b in range(kept):
                 pull += line[b] * value[b]
             value[kept + a] = mean[step, np.int64(place[kept + a]) - LAGS * width] = -pull
-        if not len(covariance):
+        if not len(variance):
             continue
 
         after, joint = work[step % 2], work[1 - step % 2]

@@ -48,6 +48,15 @@ class Timeline:
             depth[lag:] += self.ticks[lag:] - self.ticks[:-lag] == lag
         return depth
 
+    @property
+    def spans_days(self) -> bool:
+        return len(self) * self.step_ms >= 2 * DAY_MS
+
+    def learnable_waves(self) -> Floats:
+        """Those of the waves that these rows are many and close enough to tell apart."""
+        harmonics = max((DAY_MS // self.step_ms - 1) // 2, 0) if self.spans_days else 0
+        return self.waves[:, : 1 + 2 * harmonics]
+
     def day_parts(self, count: int) -> Ints:
         return (self.phase * count).astype(np.int64)
 
