@@ -169,7 +169,7 @@ class Shard:
     def _follow(self, entry: Entry) -> None:
         match entry:
             case Batch(network=name) if name not in self._unreadable:
-                network = self.networks.get(name) or self._create(name, entry.now_ms)
+                network = self.networks.get(name) or self._create(name)
                 if self._step(network.push(*entry.unpack()), name):
                     self._read_at_ms.append(entry.now_ms)
             case Beat(clock):
@@ -186,9 +186,8 @@ class Shard:
                 self._reset.add(name)
                 logger.info("Network %r was reset", name)
 
-    def _create(self, name: str, now_ms: int) -> Network:
-        # Revisions start from the time, so they go on rising after a reset.
-        network = Network(name, self._settings.network(name), first_revision=now_ms * 1000)
+    def _create(self, name: str) -> Network:
+        network = Network(name, self._settings.network(name))
         self.networks[name] = self._status.networks[name] = network
         return network
 

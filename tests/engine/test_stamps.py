@@ -84,6 +84,20 @@ def test_losing_a_third_of_all_readings_is_no_slower_rhythm(seed):
     assert due_cells(values).all()
 
 
+def test_a_flaky_link_is_no_slower_rhythm():
+    values = weather(2, 400)
+    intervals = np.tile([2, 2, 4, 2, 3, 2, 2, 4, 2, 5], 10)
+    values[100:, 0] = np.nan
+    values[100 + np.cumsum(intervals), 0] = 1 + np.arange(len(intervals))
+    assert due_cells(values).all()
+
+
+def test_a_series_that_halves_its_rate_soon_has_no_gaps():
+    values = weather(2, 400)
+    values[101::2, 0] = np.nan
+    assert not (due_cells(values) & np.isnan(values))[140:].any()
+
+
 def test_a_missing_code_is_a_gap():
     driver = Driver().run([("A", at(tick), value) for tick, value in enumerate([0, -99999, 0])])
     assert driver.gaps() == [("A", 1, 1, "closed")]

@@ -174,9 +174,17 @@ def test_fuzzed_records_are_all_accounted_for(settings, tmp_path):
             return in_networks + set_aside
 
         worker.until(lambda: accounted() == count("input_records") == sent, "counters to add up")
-        refused = count("input_readings", outcome="refused") + count("readings", outcome="refused")
-        letters = cluster.dead_letters()
-        assert len(letters) == refused == count("dead_letters") > 50_000
+
+        def refused():
+            return count("input_readings", outcome="refused") + count("readings", outcome="refused")
+
+        def all_told():
+            # A reading with a stray stamp is refused only once the input is at rest.
+            letters[:] = cluster.dead_letters()
+            return len(letters) == refused() == count("dead_letters") > 50_000
+
+        letters = []
+        worker.until(all_told, "a dead letter for each refusal")
         worker.stop()
 
     originals = {(m.partition(), m.offset()): m for m in cluster.messages("measurements")}

@@ -130,7 +130,7 @@ def test_a_phone_needs_no_sideways_scrolling(site, page):
     page.set_viewport_size({"width": 360, "height": 740})
     for chart, query in (("map", {}), ("trace", {"series": NAMES[-1]})):
         page.goto(site.link(network=NETWORK, **query))
-        expect(page.locator(f"#{chart} .xtick text").first).to_be_visible()
+        expect(page.locator(f"#{chart} .xtick text:visible").first).to_be_visible()
         assert page.evaluate("() => document.documentElement.scrollWidth") == 360
 
 

@@ -41,6 +41,8 @@ def judge_period(rhythms: Ints, series: int) -> None:
             rhythms[series, PERIOD] = 1
         return
     slowed_down = repeats >= MEMORY // 2 and on_current <= (1 if young else 0)
+    # A flaky link often drops one or two readings at a time, but it does not keep to a beat.
+    slowed_down &= period > 3 or on_beat == known
     if current == 0 or period < current or slowed_down:
         rhythms[series, PERIOD] = period
 

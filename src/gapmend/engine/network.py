@@ -41,15 +41,10 @@ class Network:
     """
 
     def __init__(
-        self,
-        name: str = DEFAULT_NETWORK,
-        settings: NetworkSettings | None = None,
-        *,
-        first_revision: int = 0,
-        **keys: Any,
+        self, name: str = DEFAULT_NETWORK, settings: NetworkSettings | None = None, **keys: Any
     ) -> None:
         settings = network_settings((to_plain(settings) if settings else {}) | keys)
-        self.sequencer = Sequencer(settings, Outbox(name, first_revision))
+        self.sequencer = Sequencer(settings, Outbox(name, 0))
         self._storage = Storage()
         self._unsaved_readings = 0
         self._saved_ms: int | None = None
@@ -112,6 +107,8 @@ class Network:
 
     def push(self, readings: Readings, origin: Origin | None = None) -> Iterator[Output]:
         """Take a batch. With an origin, offsets seen before are dropped, and `clock` must run."""
+        if origin is not None:
+            self._outbox.keep_up_with(origin.now_ms)
         unseen = self.sequencer.admit(readings, origin)
         self._unsaved_readings += unseen
         self._storage.readings_since_pairs += unseen
@@ -124,6 +121,7 @@ class Network:
 
     def clock(self, clock: Clock) -> Iterator[Output]:
         sequencer = self.sequencer
+        self._outbox.keep_up_with(clock.now_ms)
         sequencer.sources.note(clock)
         yield from sequencer.advance()
         if mender := self.mender:

@@ -94,6 +94,10 @@ class Outbox:
     live_only: bool = False
     output: Output = field(default_factory=Output)
 
+    def keep_up_with(self, now_ms: int) -> None:
+        """Revisions then go on rising after a reset, or a replay by another version."""
+        self.revision = max(self.revision, now_ms * 1000)
+
     def next_revision(self, records: int = 1) -> int:
         self.revision += records
         return self.revision - records

@@ -18,6 +18,7 @@ from gapmend.engine.ordering.waiting import Batch
 from gapmend.engine.output import Outbox
 from gapmend.engine.packing import pack, unpack
 from gapmend.engine.recovery.recovery import Recovery
+from gapmend.models.arrays import Arrays
 from gapmend.models.errors import GapmendError
 from gapmend.models.settings import network_settings, to_plain
 
@@ -25,6 +26,7 @@ from gapmend.models.settings import network_settings, to_plain
 _PAIR_BYTES_PER_READING = 24
 # Larger sums are rebuilt from the window faster than they are recovered from a changelog.
 _LARGEST_STORED_PAIRS = 512 << 20
+_LARGEST_SHARED_ARRAY = 2048
 
 
 class Storage:
@@ -34,6 +36,7 @@ class Storage:
         self.readings_since_pairs = 0
         self._stored: set[str] = set()
         self._pair_names: list[str] = []
+        self._large_arrays: dict[str, bytes] = {}  # the model's, as they were last written
 
     def save(self, sequencer: Sequencer) -> dict[str, bytes | None]:
         feeder = sequencer.feeder
@@ -45,6 +48,7 @@ class Storage:
         if (mender := feeder.mender) is not None:
             parts |= self._changed_parts(mender)
             needed |= {"model", *(f"window/{chunk}" for chunk in _chunks(mender))}
+            needed |= {f"model/{key}" for key in self._large_arrays}
             needed |= {f"pairs/{name}" for name in self._pair_names}
         parts["head"] = pack(self._head(sequencer))
         parts |= dict.fromkeys(sorted(self._stored - needed))
@@ -78,6 +82,7 @@ class Storage:
                 sequencer.settings, Grid(**saved["grid"]), saved["first"], outbox
             )
             self._load_window(feeder.mender, saved, read)
+            feeder.mender.ledger.recovery.load(self._load_model(parts, read))
             self._load_pairs(feeder.mender, Coverage(**saved["pairs"]), read)
         return sequencer
 
@@ -114,7 +119,7 @@ class Storage:
     def _changed_parts(self, mender: Mender) -> Iterator[tuple[str, bytes]]:
         window, ranker = mender.window, mender.ranker
         if window.unsaved or "model" not in self._stored:
-            yield "model", pack(mender.ledger.recovery.save())
+            yield from self._changed_model(mender.ledger.recovery.save())
         for chunk in sorted(window.unsaved):
             if chunk >= window.first // CHUNK:
                 estimates = mender.ledger.archive.save_chunk(chunk)
@@ -133,13 +138,27 @@ class Storage:
             ranker.stored, self._pair_names = deepcopy(ranker.counted), window.names
             self.readings_since_pairs = 0
 
+    def _changed_model(self, arrays: Arrays) -> Iterator[tuple[str, bytes]]:
+        """Most large arrays change only in a lesson, so each is a part of its own."""
+        large = {key: pack(x) for key, x in arrays.items() if x.nbytes > _LARGEST_SHARED_ARRAY}
+        for key, packed in large.items():
+            if self._large_arrays.get(key) != packed:
+                yield f"model/{key}", packed
+        self._large_arrays = large
+        yield "model", pack(arrays | dict.fromkeys(large))
+
+    def _load_model(self, parts: Mapping[str, bytes], read: Any) -> Arrays:
+        arrays: Arrays = read("model")
+        for key in [key for key, array in arrays.items() if array is None]:
+            arrays[key], self._large_arrays[key] = read(f"model/{key}"), parts[f"model/{key}"]
+        return arrays
+
     @staticmethod
     def _load_window(mender: Mender, saved: dict[str, Any], read: Any) -> None:
         ledger, window, names = mender.ledger, mender.window, saved["names"]
         mender.lesson_at, mender.unranked = saved["lesson_at"], saved["unranked"]
         ledger.tracks, ledger.rhythms = saved["tracks"].view(TRACK), saved["rhythms"]
         ledger.recovery = Recovery(ledger.settings, ledger.grid.step_ms, len(names))
-        ledger.recovery.load(read("model"))
         window.reindex(names, positions(names, []))
         window.make_room_to_load(saved["stop"])
         for chunk in _chunks(mender):

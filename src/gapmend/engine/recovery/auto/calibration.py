@@ -13,6 +13,8 @@ from gapmend.models.arrays import Bools, Floats
 # A little over 90%, as real gaps are longer and come at worse times than hidden ones.
 _COVERAGE = 0.908
 _TRIALS = 5000
+# Older rehearsals are forgotten, so a small network's state stops growing early too.
+_REHEARSALS = 5
 _ROWS_PER_SILENCE = 800
 _RAIN_TRIALS = 30_000
 # Until trials say otherwise, an interval is this many deviations to either side, times each of
@@ -123,6 +125,7 @@ class Calibration:
 
 def _pool(old: Singles, new: Floats, size: int) -> Singles:
     """The latest trials. One rehearsal replaces at most a third of them, so seasons mix."""
+    size = min(size, max(_REHEARSALS * len(new), size // 5))
     room = max(size - len(old), size // 3)
     if len(new) > room:
         new = new[np.linspace(0, len(new) - 1, room).astype(np.int64)]

@@ -55,7 +55,7 @@ class Layout:
         """[series]: its column in its home group."""
         place = np.zeros(len(self.home), np.int64)
         for index, members in enumerate(self.groups):
-            at_home = (members >= 0) & (self.home[members] == index)
+            at_home = np.append(self.home, -1)[members] == index
             place[members[at_home]] = np.flatnonzero(at_home)
         return place
 

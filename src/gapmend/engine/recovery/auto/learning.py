@@ -18,8 +18,8 @@ _FIRST_RANKS = (1, 1, 3, 6, 10)
 _FIRST_MEMORY = 0.85
 # A row counts half as much as a still one if its shocks have this many times the usual energy:
 # its own shocks when gaps are filled, and those of the spell around it when models are fitted.
-_CALM, _CALM_SPELL = 0.7, 3.0
-_OWN_ROWS, _SPELL_ROWS = 1, 6
+_CALM = 0.7
+_OWN_ROWS, _SPELL_ROWS = 1, 4
 # With fewer readings than this, what a series seems to share with the others may be chance.
 _CONVINCING_READINGS = 30
 
@@ -116,7 +116,7 @@ def _calm(anomalies: Floats, missing_share: Floats, dynamics: Dynamics) -> tuple
     energy *= (1 - missing_share.mean()) / (energy.mean() + 1e-300)
     spell = (_around(energy, _SPELL_ROWS) + 0.02) / (_around(1 - missing_share, _SPELL_ROWS) + 0.02)
     own = _around(energy + missing_share * spell, _OWN_ROWS)
-    calm, calm_spell = 1 / (_CALM + own), 1 / (_CALM_SPELL + spell)
+    calm, calm_spell = 1 / (_CALM + own), 1 / (_CALM + spell)
     return calm / calm.mean(), calm_spell / calm_spell.mean()
 
 

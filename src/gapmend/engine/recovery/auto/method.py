@@ -25,7 +25,7 @@ _DAY_PARTS = 4
 _ROUNDS = 2
 _SAMPLE_ROWS, _RECENT_ROWS = 6000, 3000
 # The newest row counts this many times more than a very old one, fading over so many rows.
-_RECENCY, _RECENCY_ROWS = 2.0, 1000
+_RECENCY, _RECENCY_ROWS = 4.0, 1000
 _REHEARSED_ROWS = 400
 # A new model first follows this many old rows, and a final looks at most this far back.
 _CONTEXT_ROWS = 512

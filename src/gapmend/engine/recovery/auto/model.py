@@ -15,7 +15,8 @@ from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 
 # The columns of a guess, which has one row for each cell. Its signs tell of larger errors.
 VALUE, DEVIATION, SIGNS, GUESS_WIDTH = 0, 1, slice(2, None), 10
-_DRIFT_SHARE = 0.5
+# Live, the drifting regression gets the larger share, as it alone adapts between lessons.
+_LIVE_DRIFT_SHARE, _FINAL_DRIFT_SHARE = 0.65, 0.42
 _FAMILIAR = 3.0  # standard deviations
 # In standard deviations. Beyond it, single precision and squares would overflow.
 _FARTHEST = 1e6
@@ -86,7 +87,8 @@ class Model:
             solution.mean, scene.observed, scene.timeline, rows, series, memory
         )
         joint, (own, brief, long, unrest) = solution.mean[rows, series], drifted.T
-        value = scene.usual[rows, series] + spread * (joint + _DRIFT_SHARE * (own - joint))
+        share = _FINAL_DRIFT_SHARE if memory is None else _LIVE_DRIFT_SHARE
+        value = scene.usual[rows, series] + spread * (joint + share * (own - joint))
         level = (value - self.scale.cycle[0, series]) / spread
         deviation = np.sqrt(solution.variance[rows, series].clip(1e-18))
         unexplained = deviation / self.regression.spread[series]

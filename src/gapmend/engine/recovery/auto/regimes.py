@@ -19,12 +19,12 @@ _MEMBERS = [
 ]
 # A member's cost grows faster than the square of the number of series.
 _EFFORT = 12_000
-_PATTERNS = 6
+_PATTERNS = 10
 _ROWS_PER_SERIES = 6
 _MOST_REGIMES = 48
 _SOFTNESS = 0.35
 # Members learn from gaps that one overall model filled, and so stay too near it.
-_OVERSHOOT = 1.4
+_OVERSHOOT = 1.55
 _SEASON_RIDGE = 0.1
 
 
