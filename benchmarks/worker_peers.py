@@ -25,7 +25,9 @@ class Meter:
             return
         self._seen += records
         if self._seen >= self._wanted:
-            print(self._seen / (time.process_time() - self._start), file=sys.__stdout__, flush=True)
+            rate = self._seen / (time.process_time() - self._start)
+            # On a line of its own, after Faust's spinner.
+            print(f"\n{rate}", file=sys.__stdout__, flush=True)
             os._exit(0)
 
 
