@@ -136,19 +136,23 @@ def _find_runs(row_edges: Floats, edges: Floats, runs: Ints) -> int:
         count += row_edges[row] != previous
         previous = row_edges[row]
     starts[count] = len(row_edges)
+    wanted, places = np.empty(count), np.zeros(count, np.uint64)
+    for run in range(count):
+        wanted[run] = row_edges[starts[run]]
+    # All binary searches take their steps together, so that none waits for its last comparison.
+    left = len(edges)
+    while left > 1:
+        half = np.uint64(left >> 1)
+        for run in range(count):
+            places[run] += half * np.uint64(edges[places[run] + half] <= wanted[run])
+        left -= left >> 1
     found = since = 0
     for run in range(count):
-        start, stop = starts[run], starts[run + 1]
-        edge = row_edges[start]
-        if np.isnan(edge):
+        start, stop, cell = starts[run], starts[run + 1], places[run]
+        if np.isnan(wanted[run]):
             since = stop
             continue
-        cell, left = 0, len(edges)
-        while left > 1:
-            half = left >> 1
-            cell += half * (edges[np.uint64(cell + half)] <= edge)
-            left -= half
-        if left == 0 or edges[cell] != edge:
+        if left == 0 or edges[cell] != wanted[run]:
             return -1
         runs[found, 0], runs[found, 1], runs[found, 2] = cell, start, stop
         found += 1

@@ -36,7 +36,12 @@ class Layout:
         return 8 * self.size
 
     def zeros(self, rows: int) -> Words:
-        memory = np.zeros(rows * self.size + _LINE, np.uint64)
+        return self._aligned(np.zeros(rows * self.size + _LINE, np.uint64), rows)
+
+    def empty(self, rows: int) -> Words:
+        return self._aligned(np.empty(rows * self.size + _LINE, np.uint64), rows)
+
+    def _aligned(self, memory: Words, rows: int) -> Words:
         start = -memory.ctypes.data // 8 % _LINE
         return memory[start : start + rows * self.size].reshape(rows, self.size)
 

@@ -249,7 +249,7 @@ class PairState:
             if self._coding.circular:
                 value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
             # Cells are cut for a range a little smaller, and kept until it is a good deal larger.
-            shrunk = value_range / np.array([[1], [1.05], [1.25]])
+            shrunk = value_range / np.array([[1], [1.12], [1.3]])
             widths, finer, finest = default_widths(shrunk, count)
             served = (widths == fine) | ((widths == coarse) & (finest == fine))
             wider = next_wider(finer)

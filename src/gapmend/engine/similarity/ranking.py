@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
 from gapmend.engine.similarity.result import Similarities
 from gapmend.models.arrays import Floats, Ints
 from gapmend.models.records import CmsEntry, PccEntry
@@ -21,9 +20,14 @@ def best_references(
     tie_order = np.arange(len(distance))
     if names is not None:
         tie_order[:] = sorted(range(len(names)), key=names.__getitem__)
+    distance = np.fmin(distance.take(tie_order, axis=1), np.inf)
+    order = distance.argsort(axis=1)[:, : count + 1]
+    nearest = np.take_along_axis(distance, order, axis=1)
+    # The stable sort is several times slower, so only rankings with a tie get it.
+    tied = ((nearest[:, 1:] == nearest[:, :-1]) & (nearest[:, 1:] < np.inf)).any(axis=1)
+    order[tied] = distance[tied].argsort(axis=1, kind="stable")[:, : count + 1]
     best = np.full((len(distance), count), -1)
-    if count:
-        _select_nearest(np.ascontiguousarray(distance), tie_order, best, np.empty(count))
+    best[:, : len(distance)] = np.where(nearest < np.inf, tie_order[order], -1)[:, :count]
     return best
 
 
@@ -65,21 +69,3 @@ def places(similarities: Similarities, by: Measure, names: Sequence[str]) -> Flo
     found = np.full(similarities.pcc.shape, np.nan)
     found[base, reference] = np.arange(len(base)) - np.searchsorted(base, base) + 1
     return found
-
-
-@kernel
-def _select_nearest(distance: Floats, tie_order: Ints, best: Ints, nearest: Floats) -> None:
-    last = len(nearest) - 1
-    for base in range(len(distance)):
-        for place in range(last + 1):
-            nearest[place] = np.inf
-        filled = 0
-        for reference in tie_order:
-            candidate = distance[base, reference]
-            if candidate < nearest[last]:
-                place = min(filled, last)
-                while place > 0 and candidate < nearest[place - 1]:
-                    nearest[place], best[base, place] = nearest[place - 1], best[base, place - 1]
-                    place -= 1
-                nearest[place], best[base, place] = candidate, reference
-                filled += 1

@@ -35,7 +35,7 @@ def fill_buckets(
     """Sum these bases into each reference's buckets, which must have all the cells they need."""
     references = np.array(list(empty))
     for rows, signs in _chunks(window, coding, bases):
-        own = rows.take(bases, axis=1)
+        own = rows.take(bases, axis=1) if len(bases) < rows.shape[1] else rows
         terms = running_terms(own, coding.integers(own, scales[bases]), signs, coding.unit)
         edges = cell_edges(np.ascontiguousarray(rows.T[references]), cuts[references])
         for row_edges, buckets in zip(edges, empty.values(), strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from gapmend.engine.compiled import kernel
 from gapmend.engine.similarity.exact import product, scale, to_integer
 from gapmend.engine.similarity.layout import Layout, Words
-from gapmend.models.arrays import Floats, Ints
+from gapmend.models.arrays import Bools, Floats, Ints
 
 FULL_CIRCLE = 360.0
 
@@ -60,10 +60,9 @@ def running_terms(rows: Floats, integers: Ints, signs: Ints, unit: float) -> Wor
     A row's sign is 1 if it enters the window and -1 if it leaves.
     """
     layout = Layout(integers.shape[2], integers.shape[1])
-    running = layout.zeros(len(rows) + 1)
-    present = np.zeros((len(rows), layout.lanes + layout.lanes % 2), np.int32)
-    present[:, : layout.bases] = ~np.isnan(rows)
-    _run(integers, present.view(np.uint64), signs, unit, layout.lanes, running)
+    running = layout.empty(len(rows) + 1)
+    running[0] = 0
+    _run(integers, np.isnan(rows, order="C"), signs, unit, layout.lanes, running)
     return running
 
 
@@ -91,20 +90,21 @@ def _integers(channels: Floats, centre: Floats, gain: Floats, unit: float, out: 
 
 @kernel
 def _run(
-    integers: Ints, present: Words, signs: Ints, unit: float, lanes: int, running: Words
+    integers: Ints, missing: Bools, signs: Ints, unit: float, lanes: int, running: Words
 ) -> None:
     _, channels, bases = integers.shape
+    row = np.zeros(running.shape[1], np.uint64)
+    counts = row[3 * channels * lanes :].view(np.int32)
     for tick in range(len(signs)):
-        sign, row = signs[tick], running[tick + 1]
         for channel in range(channels):
-            sums = row[3 * channel * lanes :]
-            lows, highs = sums[lanes:], sums[2 * lanes :]
+            sums = 3 * channel * lanes
+            lows, highs = sums + lanes, sums + 2 * lanes
             for base in range(bases):
                 x = integers[tick, channel, base]
-                sums[base] = np.uint64(sign * x)
-                lows[base], highs[base] = product(sign * x, x, unit)
-        counts = row[3 * channels * lanes :]
-        for word in range(present.shape[1]):
-            counts[word] = np.uint64(sign) * present[tick, word]
+                row[np.uint64(sums + base)] = np.uint64(x)
+                row[np.uint64(lows + base)], row[np.uint64(highs + base)] = product(x, x, unit)
+        for base in range(bases):
+            counts[base] = not missing[tick, base]
+        sign = np.uint64(signs[tick])
         for word in range(len(row)):
-            row[word] += running[tick, word]
+            running[tick + 1, word] = running[tick, word] + sign * row[word]
