@@ -1,4 +1,4 @@
-"""The readings on either side of a cell."""
+"""The readings on either side of a cell, and the rows that have none."""
 
 import numpy as np
 
@@ -14,6 +14,14 @@ def edge_rows(values: Floats, rows: Ints, series: Ints, horizon: Ints) -> tuple[
     left, right = np.empty_like(rows), np.empty_like(rows)
     _search(values, rows, series, horizon, left, right)
     return left, right
+
+
+@kernel
+def is_silent(values: Floats, row: int) -> bool:
+    series = 0
+    while series < values.shape[1] and np.isnan(values[row, series]):
+        series += 1
+    return bool(series == values.shape[1])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.edges import edge_rows
+from gapmend.engine.recovery.edges import edge_rows, is_silent
 from gapmend.engine.recovery.habits import Habits
 from gapmend.engine.recovery.method import Estimates, Frame, Withheld
 from gapmend.models.arrays import Bools, Floats, Ints
@@ -29,19 +29,11 @@ def _mark_silences(
 ) -> None:
     for cell in range(len(rows)):
         before = after = rows[cell]
-        while before >= 0 and after - before <= ended and _is_silent(values, before):
+        while before >= 0 and after - before <= ended and is_silent(values, before):
             before -= 1
-        while after < horizon[cell] and after - before <= ended + 1 and _is_silent(values, after):
+        while after < horizon[cell] and after - before <= ended + 1 and is_silent(values, after):
             after += 1
         marks[cell] = after - before - 1 > (ended if after < horizon[cell] else still_open)
-
-
-@kernel
-def _is_silent(values: Floats, row: int) -> bool:
-    series = 0
-    while series < values.shape[1] and np.isnan(values[row, series]):
-        series += 1
-    return bool(series == values.shape[1])
 
 
 def hold_constants(

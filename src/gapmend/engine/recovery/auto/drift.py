@@ -19,10 +19,12 @@ from gapmend.engine.recovery.auto.timeline import Timeline
 from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.times import HOUR_MS
 
+ESTIMATE, UNREST = 0, 1
 _TERMS = 2 * LANES
 # Each term's share of the residual's variance, and the hours in which it forgets.
 _SHARES = np.array([0.5, 0.15, 0.12, 0.03, 0.03, 0.015, 0.015, 0.03, *[0.1] * LANES])
 _HOURS = np.array([1.0, 12, 240, 240, 240, 240, 240, 240, *[100] * LANES])
+_FIRST_COVARIANCE = np.diag(_SHARES)
 _NOISE = 0.05
 # Sizes of recent surprises are averaged with these weights per tick: briefly, and at length.
 _BRIEF, _LONG = 0.88, 0.995
@@ -77,7 +79,7 @@ class Drift:
         series: Ints,
         memory: Memory | None,
     ) -> Floats:
-        """Each cell's estimate, its series' brief and long surprise, and its references' unrest.
+        """[cell, column]: its estimate, its references' unrest, and the sums for `surprises`.
 
         `completed` holds anomalies without gaps. With a `memory`, every series goes on from it
         and only the past is used; without, the series that are asked for look both ways.
@@ -90,10 +92,10 @@ class Drift:
         lead[:-1] = hindsight & (timeline.depth[1:] > 0)
         memory = memory or Memory(completed[:0], _blank_state(len(followed)))
         before = memory.rows if len(memory.rows) else completed[[0] * LAGS]
-        completed = np.concatenate([before, completed])
-        memory.rows = completed[-LAGS:].copy()
+        memory.rows = np.concatenate([before, completed[-LAGS:]])[-LAGS:]
         found = np.empty((len(rows), 6))
         _follow(
+            before,
             completed,
             observed,
             timeline.phase,
@@ -109,19 +111,25 @@ class Drift:
             memory.state,
             found,
         )
-        long = (found[:, 4] + 0.7 * 5) / (found[:, 5] + 5)
-        brief = (found[:, 2] + long) / (found[:, 3] + 1)
-        return np.column_stack([found[:, 0], brief, long, found[:, 1]])
+        return found
+
+
+@kernel
+def surprises(found: Floats, cell: int) -> tuple[float, float]:
+    """How large the series' surprises have been around a cell: briefly, and at length."""
+    long = (found[cell, 4] + 0.7 * 5) / (found[cell, 5] + 5)
+    return (found[cell, 2] + long) / (found[cell, 3] + 1), long
 
 
 def _blank_state(series_count: int) -> Floats:
     state = np.zeros((series_count, _TERMS + 2, _TERMS))
-    state[:, :_TERMS] = np.diag(_SHARES)
+    state[:, :_TERMS] = _FIRST_COVARIANCE
     return state
 
 
 @kernel
 def _follow(
+    before: Floats,
     completed: Floats,
     observed: Bools,
     phase: Floats,
@@ -152,9 +160,10 @@ def _follow(
         for a in range(_TERMS):
             for b in range(_TERMS):
                 fading[a, b] = kept[a] * kept[b]
-        for row in range(count + LAGS):
-            for k in range(width):
-                near[row, k] = completed[row, np.uint64(chosen[k])]
+        for start, rows in ((0, before), (LAGS, completed)):
+            for row in range(len(rows)):
+                for k in range(width):
+                    near[start + row, k] = rows[row, np.uint64(chosen[k])]
 
         for row in range(count):
             # The weights glide from one part of the day to the next.
@@ -190,7 +199,7 @@ def _follow(
             expected = total(add_product(both, signs, load(own, _MEAN, LANES)))
             slot = slots[turn, row]
             if slot >= 0:
-                found[slot, 0], found[slot, 1] = estimate + spread * expected, unrest
+                found[slot, ESTIMATE], found[slot, UNREST] = estimate + spread * expected, unrest
                 for k in range(4):
                     found[slot, 2 + k] = averages[k]
 
@@ -201,7 +210,7 @@ def _follow(
                     high = add_product(high, repeat(terms[row, k]), load(own, k, LANES))
                 both = add_product(add_product(zero, low, load(terms, row, 0)), high, signs)
                 inverse = 1 / (total(both) + noise * unrest**2)
-                surprise = (completed[row + LAGS, series] - estimate) / spread - expected
+                surprise = (completed[row, series] - estimate) / spread - expected
                 size = abs(surprise) * np.sqrt(inverse)
             _average(averages, size)
             notes[row, 0], notes[row, 1], notes[row, 2] = estimate, surprise * inverse, size
@@ -261,4 +270,4 @@ def _look_back(
             residual = 0.0
             for k in range(_TERMS):
                 residual += terms[row, k] * running[k]
-            found[slots[row], 0] = notes[row, 0] + spread * residual
+            found[slots[row], ESTIMATE] = notes[row, 0] + spread * residual

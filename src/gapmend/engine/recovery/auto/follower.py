@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.auto.drift import Memory
 from gapmend.engine.recovery.auto.model import Model, Scene
 from gapmend.engine.recovery.auto.solver import Past, Singles, Solution, filter_rows
@@ -33,16 +34,16 @@ class Follower:
 
     def advance(self, values: Floats, timeline: Timeline, rows: Ints, series: Ints) -> Floats:
         """Take in the next rows, and guess these cells of them."""
-        model, usual = self.model, self.model.scale.usual(timeline)
+        model = self.model
         parts = timeline.day_parts(model.dynamics.regime_count)
         chosen = model.dynamics.choose(timeline.ticks - self.first_tick, parts)
-        anomalies, observed = model.scale.anomalies(values, usual), np.isfinite(values)
+        anomalies, observed = model.scale.anomalies(values, timeline), np.isfinite(values)
         solution, self.past = filter_rows(anomalies, model.dynamics.precisions, chosen, self.past)
         start, self.count = self.count, self.count + len(values)
         if self.count > len(self.trail):
             self.trail = np.resize(self.trail, (2 * self.count, values.shape[1]))
         self.trail[start : self.count] = np.where(observed, np.nan, solution.mean)
-        return model.guess(Scene(timeline, usual, observed, solution), rows, series, self.memory)
+        return model.guess(Scene(timeline, observed, solution), rows, series, self.memory)
 
     def look_back(
         self, values: Floats, timeline: Timeline, first_row: int, rows: Ints, series: Ints
@@ -52,17 +53,14 @@ class Follower:
         The rows before it give context, with their gaps filled as they were live.
         """
         model = self.model
-        usual = model.scale.usual(timeline)
-        mean = model.scale.anomalies(values, usual)
+        mean, observed = model.scale.anomalies(values, timeline), np.isfinite(values)
         smoothed = model.smooth(mean[first_row:], timeline[first_row:])
         variance = np.zeros(mean.shape)
         mean[first_row:], variance[first_row:] = smoothed.mean, smoothed.variance
         steps = timeline.ticks[:first_row] - self.first_tick
-        followed = slice(*np.searchsorted(steps, [0, self.count]))
-        np.copyto(mean[followed], self.trail[steps[followed]], where=np.isnan(mean[followed]))
-        start = int(np.flatnonzero(np.isnan(mean[:first_row].sum(axis=1))).max(initial=-1)) + 1
+        start = _retrace(self.trail[: self.count], steps, mean)
         solution = Solution(mean[start:], variance[start:], smoothed.covariance)
-        scene = Scene(timeline[start:], usual[start:], np.isfinite(values[start:]), solution)
+        scene = Scene(timeline[start:] if start else timeline, observed[start:], solution)
         return model.guess(scene, rows - start, series)
 
     def save(self) -> Arrays:
@@ -86,3 +84,19 @@ class Follower:
         return cls(
             model, first_tick, count, past, Memory(state["completed"], state["drift"]), trail
         )
+
+
+@kernel
+def _retrace(trail: Singles, steps: Ints, mean: Floats) -> int:
+    """Fill the first rows' gaps from the trail. Returns the row from which none is left open."""
+    for row in range(len(steps) - 1, -1, -1):
+        if 0 <= steps[row] < len(trail):
+            for series in range(mean.shape[1]):
+                own, guessed = mean[row, series], trail[steps[row], series]
+                mean[row, series] = guessed if np.isnan(own) else own
+        still_open = 0
+        for series in range(mean.shape[1]):
+            still_open += np.isnan(mean[row, series])
+        if still_open:
+            return row + 1
+    return 0

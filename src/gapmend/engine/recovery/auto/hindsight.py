@@ -21,6 +21,8 @@ from gapmend.models.network_settings import Kind
 _DAY_PARTS = 4
 _ROUNDS = 2
 _SEASON_DAYS = 30
+# Less than on a stream, since an average of autoregressions is better than one.
+_DRIFT_SHARE = 0.42
 _SAMPLE_CELLS = 1_000_000
 _REHEARSED_CELLS = 250_000
 # A longer table is cut into eras, each with a model of its own that starts from the sample's.
@@ -93,7 +95,6 @@ class Hindsight:
         def refine(index: int, cells: Ints) -> Floats:
             inputs, first = layout.inputs(index, values), self._models[index]
             evidence = Evidence.expected(inputs, timeline, weight, first.scale, first.dynamics)
-            usual = evidence.scale.usual(timeline)
             course = seasonal_course(evidence, _SEASON_DAYS)
             evidence, course = evidence.without(course), course * evidence.scale.spread
             if member_count(inputs) > 2:
@@ -101,13 +102,11 @@ class Hindsight:
                 evidence = Evidence.expected(
                     inputs - course, timeline, weight, evidence.scale, dynamics
                 )
-                usual = evidence.scale.usual(timeline)
-            models[index], solution = (
-                evidence.model(_DAY_PARTS),
-                smooth_by_regimes(inputs, evidence),
-            )
-            scene = Scene(timeline, usual + course, np.isfinite(inputs), solution)
-            return models[index].guess(scene, era_rows[cells], layout.place[series[cells]])
+            models[index] = evidence.model(_DAY_PARTS)
+            solution = smooth_by_regimes(inputs, evidence)
+            scene = Scene(timeline, np.isfinite(inputs), solution, _DRIFT_SHARE)
+            asked = era_rows[cells], layout.place[series[cells]]
+            return models[index].guess(scene, *asked, course=course[asked])
 
         found = self._calibration.estimate(
             layout.guess(series, refine, False), layout.coding, self._rain

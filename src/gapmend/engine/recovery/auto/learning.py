@@ -67,7 +67,7 @@ class Evidence:
     ) -> "Evidence":
         """Gaps are filled by an earlier fit."""
         weight = weight * (timeline.depth == LAGS)
-        anomalies = scale.anomalies(values, scale.usual(timeline))
+        anomalies = scale.anomalies(values, timeline)
         parts = timeline.day_parts(dynamics.regime_count)
         solution = dynamics.smooth(anomalies, timeline, parts, np.ones(len(values)), True, weight)
         calm, spell = _calm(solution.mean, np.isnan(values).mean(axis=1), dynamics)
@@ -86,7 +86,7 @@ class Evidence:
     def model(self, day_parts: int) -> Model:
         step_ms = self.timeline.step_ms
         day_parts = max(min(day_parts, DAY_MS // step_ms), 1) if self.timeline.spans_days else 1
-        overall, parts = self.moments.overall(), self.moments.by_day_part(self.timeline, day_parts)
+        parts, overall = self.moments.by_day_part(self.timeline, day_parts), self.moments.overall()
         return Model(
             self.scale, Dynamics.fit(overall, parts), Regression.fit(overall, parts), step_ms
         )
@@ -111,8 +111,10 @@ def _recentre(scale: Scale, anomalies: Floats, timeline: Timeline) -> tuple[Scal
 
 def _calm(anomalies: Floats, missing_share: Floats, dynamics: Dynamics) -> tuple[Floats, Floats]:
     """Row weights as under Student's t: by the row's own shocks, and by those of its spell."""
-    shocks = lagged(anomalies) @ dynamics.whiteners[LAGS].T.astype(np.float64)
-    energy = np.einsum("rs,rs->r", shocks, shocks)
+    ones = np.ones(len(anomalies))
+    stacked = lagged(anomalies, np.arange(len(anomalies)), ones, np.float32)
+    shocks = stacked @ dynamics.whiteners[LAGS].T
+    energy = np.einsum("rs,rs->r", shocks, shocks).astype(np.float64)
     energy *= (1 - missing_share.mean()) / (energy.mean() + 1e-300)
     spell = (_around(energy, _SPELL_ROWS) + 0.02) / (_around(1 - missing_share, _SPELL_ROWS) + 0.02)
     own = _around(energy + missing_share * spell, _OWN_ROWS)

@@ -29,7 +29,7 @@ _RECENCY, _RECENCY_ROWS = 4.0, 1000
 _REHEARSED_ROWS = 400
 # A new model first follows this many old rows, and a final looks at most this far back.
 _CONTEXT_ROWS = 512
-_CONTEXT_FACTOR = 5  # times the gap's length
+_CONTEXT_FACTOR = 2  # times the gap's length
 # A final solves the whole group only from about this far before its gap to this far after it.
 _LEAD_IN_ROWS, _LEAD_OUT_ROWS = 8, 48
 _NO_CELLS = np.zeros(0, np.int64)
@@ -132,7 +132,7 @@ class Auto:
             return self._followers[index].advance(inputs, timeline, rows[cells] - first_row, places)
 
         guesses = layout.guess(series, advance, True)
-        for row in (first_row + np.flatnonzero(np.isnan(values).all(axis=1))).tolist():
+        for row in (first_row + np.flatnonzero(~rows_near_readings(values, 0))).tolist():
             if np.isnan(frame.values[max(row - self._reach, 0) : row]).all():
                 guesses[rows == row] = np.nan
         return self._finish("live", guesses, frame, rows, series, rows + 1)
@@ -160,7 +160,8 @@ class Auto:
         values = frame.values[first:stop]
         supported = rows_near_readings(values, self._reach)
         kept = first + np.flatnonzero(supported)
-        values, timeline = values[supported], self._timeline(frame, kept)
+        values = values if len(kept) == len(values) else values[supported]
+        timeline = self._timeline(frame, kept)
         asked = supported[rows - first]
         rows, series = np.searchsorted(kept, rows[asked]), series[asked]
 

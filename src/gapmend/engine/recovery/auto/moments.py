@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
+from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.auto.solver import LAGS, Singles
 from gapmend.engine.recovery.auto.timeline import Timeline
 from gapmend.models.arrays import Floats, Ints
@@ -18,6 +21,7 @@ _SHARED_ROWS = 1.0
 # How quickly the parts of the day lose their likeness, per day between them.
 _DAY_SHARPNESS = 12.0
 _JITTER = 1e-8
+_ROWS_AT_ONCE = 2000
 
 
 def persistence(kept: float) -> Floats:
@@ -27,14 +31,22 @@ def persistence(kept: float) -> Floats:
     return correlations
 
 
-def lagged(anomalies: Floats) -> Floats:
-    """The solver's v for each row. The first rows stand in for those before them."""
-    count, width = anomalies.shape
-    stacked = np.ones((count, SPAN * width + 1))
-    for lag in range(SPAN):
-        block = stacked[:, lag * width : (lag + 1) * width]
-        block[:lag], block[lag:] = anomalies[0], anomalies[: max(count - lag, 0)]
+def lagged(anomalies: Floats, rows: Ints, factors: Floats, dtype: DTypeLike) -> NDArray[Any]:
+    """The solver's v of these rows, times their factors. Row 0 stands in for those before it."""
+    stacked = np.empty((len(rows), SPAN * anomalies.shape[1] + 1), dtype)
+    _stack(anomalies, rows, factors, stacked)
     return stacked
+
+
+@kernel
+def _stack(anomalies: Floats, rows: Ints, factors: Floats, stacked: NDArray[Any]) -> None:
+    width = anomalies.shape[1]
+    for place, row in enumerate(rows):
+        factor = stacked[place, -1] = factors[row]
+        for lag in range(SPAN):
+            for series in range(width):
+                value = factor * anomalies[max(row - lag, 0), series]
+                stacked[place, np.uint64(lag * width + series)] = value
 
 
 class Gaussian:
@@ -86,8 +98,8 @@ class Moments:
     """
 
     def __init__(self, anomalies: Floats, weight: Floats, doubt: Floats) -> None:
-        self._rows = lagged(anomalies)
-        self._rows *= np.sqrt(weight)[:, None]
+        self._anomalies = anomalies
+        self._total: Floats | None = None  # the sum of all rows' products, once it is known
         self._weight, self._doubt, self._width = weight, doubt, anomalies.shape[1]
         # Before any data, series are taken to move slowly and together. This fades quickly.
         count = float(np.count_nonzero(weight))
@@ -102,9 +114,18 @@ class Moments:
         """The same rows, measured from another mean."""
         return Moments(anomalies, self._weight, self._doubt)
 
-    @cached_property
-    def _mean_products(self) -> Floats:
-        return self._with_unseen(self._rows.T @ self._rows, self._weight.sum())
+    def _products(self, labels: Ints, count: int) -> Floats:
+        """[label, v, v]: weighted sums."""
+        products, factors = np.zeros((count, *self._unseen.shape)), np.sqrt(self._weight)
+        for label, product in enumerate(products):
+            rows = np.flatnonzero(labels == label)
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                chosen = rows[start : start + _ROWS_AT_ONCE]
+                stacked = lagged(self._anomalies, chosen, factors, np.float64)
+                product += stacked.T @ stacked
+        if self._total is None:
+            self._total = products.sum(axis=0)
+        return products
 
     def _with_unseen(self, products: Floats, weight: float) -> Floats:
         seen = 1 - self._unseen[-1, -1]
@@ -112,14 +133,14 @@ class Moments:
         return mean
 
     def overall(self) -> Gaussian:
-        return Gaussian(self._mean_products, self._count)
+        total = self._total
+        if total is None:
+            (total,) = self._products(np.zeros(len(self._weight), np.int64), 1)
+        return Gaussian(self._with_unseen(total, self._weight.sum()), self._count)
 
     def local(self, labels: Ints, kinship: Floats) -> Iterator[Gaussian]:
         """One Gaussian for each label. Rows labelled b count `kinship[a, b]` times for label a."""
-        products = np.empty((len(kinship), *self._unseen.shape))
-        for label, product in enumerate(products):
-            rows = self._rows[labels == label]
-            np.matmul(rows.T, rows, out=product)
+        products = self._products(labels, len(kinship))
         shared = _SHARED_ROWS * self._width / self._count
         for blended in np.tensordot(kinship + shared, products, 1):
             yield Gaussian(self._with_unseen(blended, blended[-1, -1]), self._count)

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.auto.solver import LAGS
+from gapmend.engine.recovery.edges import is_silent
 from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.times import DAY_MS
 
@@ -35,9 +37,8 @@ class Timeline:
     @cached_property
     def waves(self) -> Floats:
         """[row, wave]: a constant, then the cosine and sine of each daily harmonic."""
-        angles = 2 * np.pi * self.phase[:, None] * np.arange(1, HARMONICS + 1)
-        waves = np.ones((len(self), 1 + 2 * HARMONICS))
-        waves[:, 1::2], waves[:, 2::2] = np.cos(angles), np.sin(angles)
+        waves = np.empty((len(self), 1 + 2 * HARMONICS))
+        _write_waves(self.phase, waves)
         return waves
 
     @cached_property
@@ -61,16 +62,35 @@ class Timeline:
         return (self.phase * count).astype(np.int64)
 
 
+@kernel
+def _write_waves(phase: Floats, waves: Floats) -> None:
+    for row in range(len(phase)):
+        wave = turn = complex(np.cos(2 * np.pi * phase[row]), np.sin(2 * np.pi * phase[row]))
+        waves[row, 0] = 1.0
+        for harmonic in range(HARMONICS):
+            waves[row, 1 + 2 * harmonic], waves[row, 2 + 2 * harmonic] = wave.real, wave.imag
+            wave *= turn
+
+
 def reach_ticks(step_ms: int) -> int:
     """How far into a silence of the whole network its last readings support an estimate."""
     return min(max(7 * DAY_MS // step_ms, 64), 1008)
 
 
 def rows_near_readings(values: Floats, reach: int) -> Bools:
-    heard = np.concatenate([[0], np.cumsum(~np.isnan(values).all(axis=1))])
-    rows = np.arange(len(values))
-    near: Bools = heard[np.minimum(rows + reach + 1, len(rows))] > heard[(rows - reach).clip(0)]
+    near = np.zeros(len(values), np.bool_)
+    _mark_near(values, reach, near)
     return near
+
+
+@kernel
+def _mark_near(values: Floats, reach: int, near: Bools) -> None:
+    marked = 0
+    for row in range(len(values)):
+        if not is_silent(values, row):
+            for other in range(max(marked, row - reach), min(row + reach + 1, len(near))):
+                near[other] = True
+            marked = row + reach + 1
 
 
 def training_rows(values: Floats, count: int, recent: int = 0) -> Ints:
