@@ -1,11 +1,15 @@
-"""The one way in which loops are compiled."""
+"""The one way in which loops are compiled, and the memory that suits them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LINE_BYTES = 64
 
 
 def kernel(function: F) -> F:
@@ -17,3 +21,13 @@ def vector_kernel(function: F) -> F:
     """A `kernel` whose sums may be regrouped, so that they vectorise. NaN keeps its meaning."""
     options = {"cache": True, "nogil": True, "error_model": "numpy"}
     return cast(F, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **options)(function))
+
+
+def aligned(
+    make: Callable[..., NDArray[Any]], shape: tuple[int, ...], dtype: DTypeLike = np.float64
+) -> NDArray[Any]:
+    """`np.zeros` or `np.empty`, starting on a cache line. A vector across two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = make(size + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)

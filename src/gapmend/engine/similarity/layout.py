@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gapmend.engine.compiled import aligned
+
 Counts = NDArray[np.int32]
 Words = NDArray[np.uint64]
 # Words in a cache line. Loops over whole, aligned lines run twice as fast.
@@ -36,14 +38,10 @@ class Layout:
         return 8 * self.size
 
     def zeros(self, rows: int) -> Words:
-        return self._aligned(np.zeros(rows * self.size + _LINE, np.uint64), rows)
+        return aligned(np.zeros, (rows, self.size), np.uint64)
 
     def empty(self, rows: int) -> Words:
-        return self._aligned(np.empty(rows * self.size + _LINE, np.uint64), rows)
-
-    def _aligned(self, memory: Words, rows: int) -> Words:
-        start = -memory.ctypes.data // 8 % _LINE
-        return memory[start : start + rows * self.size].reshape(rows, self.size)
+        return aligned(np.empty, (rows, self.size), np.uint64)
 
     def words(self, rows: Words) -> Words:
         """A view: [row, channel * 3, base]."""

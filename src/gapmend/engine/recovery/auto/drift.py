@@ -11,25 +11,29 @@ from functools import cached_property
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.auto.lanes import LANES, add_product, load, repeat, store, total
+from gapmend.engine.compiled import aligned, kernel
+from gapmend.engine.recovery.auto import kalman
+from gapmend.engine.recovery.auto.kalman import AVERAGES, FADING, FRESH, TERMS
+from gapmend.engine.recovery.auto.lanes import (
+    LANES,
+    absolute,
+    add_product,
+    load,
+    repeat,
+    store,
+    total,
+)
 from gapmend.engine.recovery.auto.regression import Regression
 from gapmend.engine.recovery.auto.solver import LAGS
 from gapmend.engine.recovery.auto.timeline import Timeline
 from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.times import HOUR_MS
 
-ESTIMATE, UNREST = 0, 1
-_TERMS = 2 * LANES
 # Each term's share of the residual's variance, and the hours in which it forgets.
 _SHARES = np.array([0.5, 0.15, 0.12, 0.03, 0.03, 0.015, 0.015, 0.03, *[0.1] * LANES])
 _HOURS = np.array([1.0, 12, 240, 240, 240, 240, 240, 240, *[100] * LANES])
 _FIRST_COVARIANCE = np.diag(_SHARES)
 _NOISE = 0.05
-# Sizes of recent surprises are averaged with these weights per tick: briefly, and at length.
-_BRIEF, _LONG = 0.88, 0.995
-# Below the covariance, a series' state has a row for the terms and one for running averages.
-_MEAN, _AVERAGES = _TERMS, _TERMS + 1
 
 
 @dataclass
@@ -47,14 +51,18 @@ class Drift:
 
     @cached_property
     def _pace(self) -> Floats:
-        """[series, 3, term]: the share kept per tick, the variance, and then noise and spread."""
+        """[series, row, term]"""
         memory = self._regression.memory
-        pace = np.zeros((len(memory), 3, _TERMS))
-        pace[:, 0], pace[:, 1] = np.exp(-self._step_hours / _HOURS), _SHARES
-        pace[:, 0, 0] = np.clip(1 - 0.9 * (1 - memory) / _SHARES[0], 0.1, 0.9995)
-        pace[:, 0, 1] = np.maximum(pace[:, 0, 0], pace[:, 0, 1])
-        pace[:, 2, 0] = _NOISE * np.maximum(1 - memory, 1e-4)
-        pace[:, 2, 1] = self._regression.spread
+        kept = np.tile(np.exp(-self._step_hours / _HOURS), (len(memory), 1))
+        kept[:, 0] = np.clip(1 - 0.9 * (1 - memory) / _SHARES[0], 0.1, 0.9995)
+        kept[:, 1] = np.maximum(kept[:, 0], kept[:, 1])
+        pace = aligned(np.zeros, (len(memory), FRESH + TERMS, TERMS))
+        pace[:, kalman.KEPT], pace[:, kalman.VARIANCE] = kept, _SHARES
+        pace[:, kalman.RENEWED] = _SHARES * (1 - kept**2)
+        pace[:, kalman.SCALARS, 0] = _NOISE * np.maximum(1 - memory, 1e-4)
+        pace[:, kalman.SCALARS, 1] = self._regression.spread
+        pace[:, FADING:FRESH] = kept[:, :, None] * kept[:, None]
+        pace[:, FRESH:] = pace[:, kalman.RENEWED, None] * np.eye(TERMS)
         return pace
 
     @cached_property
@@ -114,16 +122,9 @@ class Drift:
         return found
 
 
-@kernel
-def surprises(found: Floats, cell: int) -> tuple[float, float]:
-    """How large the series' surprises have been around a cell: briefly, and at length."""
-    long = (found[cell, 4] + 0.7 * 5) / (found[cell, 5] + 5)
-    return (found[cell, 2] + long) / (found[cell, 3] + 1), long
-
-
 def _blank_state(series_count: int) -> Floats:
-    state = np.zeros((series_count, _TERMS + 2, _TERMS))
-    state[:, :_TERMS] = _FIRST_COVARIANCE
+    state = aligned(np.zeros, (series_count, TERMS + 2, TERMS))
+    state[:, :TERMS] = _FIRST_COVARIANCE
     return state
 
 
@@ -146,128 +147,84 @@ def _follow(
     found: Floats,
 ) -> None:
     count, width, parts = len(phase), references.shape[1], weights.shape[1] // 2
-    near = np.empty((count + LAGS, width))
-    terms, gains = np.empty((count, _TERMS)), np.empty((count, _TERMS))
+    # The weights glide from one part of the day to the next: which two, and how far along.
+    pairs, glide = np.empty((count, 2), np.int64), np.empty(count)
+    # The first terms, with room for the unrest and the estimate. Two more rows mark those places.
+    clock = np.zeros((count + 2, LANES))
+    clock[count, 0] = clock[count + 1, LANES - 1] = 1.0
+    for row in range(count):
+        place = phase[row] * parts + parts - 0.5
+        glide[row] = place - int(place)
+        for side in range(2):
+            pairs[row, side] = lead[row] * parts + (int(place) + side) % parts
+        clock[row, 1] = clock[row, 2] = 1.0
+        for k in range(4):
+            clock[row, 3 + k] = waves[row, 1 + k]
+
+    near, heard = np.empty((count + LAGS, width)), np.empty((count, LANES))
+    terms, gains = np.empty((count, TERMS)), np.empty((count, TERMS))
     # For each row: the regression's estimate, the scaled surprise, and its size or else -1.
     notes = np.empty((count, 3))
-    fading = np.empty((_TERMS, _TERMS))
-    zero = repeat(0.0)
     for turn, series in enumerate(followed):
-        own, weight, contrast = state[turn], weights[series], contrasts[series]
-        kept, shares = pace[series, 0], pace[series, 1]
-        noise, spread = pace[series, 2, 0], pace[series, 2, 1]
-        chosen, averages = references[series], own[_AVERAGES]
-        for a in range(_TERMS):
-            for b in range(_TERMS):
-                fading[a, b] = kept[a] * kept[b]
+        chosen = references[series]
         for start, rows in ((0, before), (LAGS, completed)):
             for row in range(len(rows)):
                 for k in range(width):
                     near[start + row, k] = rows[row, np.uint64(chosen[k])]
-
         for row in range(count):
-            # The weights glide from one part of the day to the next.
-            place = phase[row] * parts + parts - 0.5
-            part = int(place)
-            first, second = lead[row] * parts + part % parts, lead[row] * parts + (part + 1) % parts
-            early, late = zero, zero
-            for k in range(0, (LAGS + 1) * width, LANES):
-                inputs = load(near, row + lead[row], k)
-                early = add_product(early, inputs, load(weight, first, k))
-                late = add_product(late, inputs, load(weight, second, k))
-            estimate = (total(early) + weight[first, -1]) * (1 + part - place)
-            estimate += (total(late) + weight[second, -1]) * (place - part)
-
-            signs, unrest, heard = zero, 0.0, 0.0
             for k in range(LANES):
-                departure = near[row + LAGS, k] - estimate
-                signs = add_product(signs, repeat(departure), load(contrast, k, 0))
-                counts = observed[row, np.uint64(chosen[k])] & (chosen[k] != series)
-                change = departure - near[row + LAGS - 1, k] + averages[8]
-                unrest, heard = unrest + counts * abs(change), heard + counts
-            averages[8] = estimate
-            averages[4], averages[5] = 0.6 * averages[4] + unrest, 0.6 * averages[5] + heard
-            averages[6], averages[7] = 0.998 * averages[6] + unrest, 0.998 * averages[7] + heard
-            usual = (averages[6] + 1e-9) / (averages[7] + 1e-6)
-            unrest = (averages[4] / usual + 4) / (averages[5] + 4)
-            terms[row, 0], terms[row, 1], terms[row, 2], terms[row, 7] = unrest, 1.0, 1.0, estimate
-            for k in range(4):
-                terms[row, 3 + k] = waves[row, 1 + k]
-            store(terms, row, LANES, signs)
-
-            both = add_product(zero, load(terms, row, 0), load(own, _MEAN, 0))
-            expected = total(add_product(both, signs, load(own, _MEAN, LANES)))
-            slot = slots[turn, row]
-            if slot >= 0:
-                found[slot, ESTIMATE], found[slot, UNREST] = estimate + spread * expected, unrest
-                for k in range(4):
-                    found[slot, 2 + k] = averages[k]
-
-            low, high, inverse, surprise, size = zero, zero, 0.0, 0.0, -1.0
-            if observed[row, series]:
-                for k in range(_TERMS):
-                    low = add_product(low, repeat(terms[row, k]), load(own, k, 0))
-                    high = add_product(high, repeat(terms[row, k]), load(own, k, LANES))
-                both = add_product(add_product(zero, low, load(terms, row, 0)), high, signs)
-                inverse = 1 / (total(both) + noise * unrest**2)
-                surprise = (completed[row, series] - estimate) / spread - expected
-                size = abs(surprise) * np.sqrt(inverse)
-            _average(averages, size)
-            notes[row, 0], notes[row, 1], notes[row, 2] = estimate, surprise * inverse, size
-            store(gains, row, 0, add_product(zero, low, repeat(inverse)))
-            store(gains, row, LANES, add_product(zero, high, repeat(inverse)))
-            for k in range(_TERMS):
-                own[_MEAN, k] = (own[_MEAN, k] + gains[row, k] * surprise) * kept[k]
-                gain = repeat(-gains[row, k])
-                for column, pull in ((0, low), (LANES, high)):
-                    updated = add_product(load(own, k, column), gain, pull)
-                    store(own, k, column, add_product(zero, updated, load(fading, k, column)))
-            for k in range(_TERMS):
-                own[k, k] += shares[k] * (1 - fading[k, k])
-
+                heard[row, k] = observed[row, np.uint64(chosen[k])] & (chosen[k] != series)
+        _regress(
+            near, heard, lead, pairs, glide, clock, weights[series], contrasts[series],
+            state[turn, AVERAGES], terms,
+        )  # fmt: skip
+        kalman.filter_terms(
+            completed, observed, series, terms, pace[series], state[turn], slots[turn],
+            gains, notes, found,
+        )  # fmt: skip
         if hindsight:
-            _look_back(terms, gains, notes, kept, shares, spread, slots[turn], found)
+            kalman.smooth_terms(terms, gains, notes, pace[series], slots[turn], found)
 
 
 @kernel
-def _average(averages: Floats, size: float) -> None:
-    counts = size >= 0
-    averages[0], averages[1] = _BRIEF * averages[0] + counts * size, _BRIEF * averages[1] + counts
-    averages[2], averages[3] = _LONG * averages[2] + counts * size, _LONG * averages[3] + counts
-
-
-@kernel
-def _look_back(
+def _regress(
+    near: Floats,
+    heard: Floats,
+    lead: Ints,
+    pairs: Ints,
+    glide: Floats,
+    clock: Floats,
+    weight: Floats,
+    contrast: Floats,
+    averages: Floats,
     terms: Floats,
-    gains: Floats,
-    notes: Floats,
-    kept: Floats,
-    shares: Floats,
-    spread: float,
-    slots: Ints,
-    found: Floats,
 ) -> None:
-    """Durbin and Koopman's fast state smoother. It writes its pulls over the gains."""
-    running, averages = np.zeros(_TERMS), np.zeros(4)
-    for row in range(len(terms) - 1, -1, -1):
-        shock = notes[row, 1]
-        for k in range(_TERMS):
-            running[k] *= kept[k]
-            shock -= gains[row, k] * running[k]
-        for k in range(_TERMS):
-            running[k] += terms[row, k] * shock
-            gains[row, k] = running[k]
-        if slots[row] >= 0:
-            for k in range(4):
-                found[slots[row], 2 + k] += averages[k]
-        _average(averages, notes[row, 2])
-    for k in range(_TERMS):
-        running[k] *= shares[k]
-    for row in range(len(terms)):
-        for k in range(_TERMS if row else 0):
-            running[k] = kept[k] * running[k] + shares[k] * (1 - kept[k] ** 2) * gains[row, k]
-        if slots[row] >= 0:
-            residual = 0.0
-            for k in range(_TERMS):
-                residual += terms[row, k] * running[k]
-            found[slots[row], ESTIMATE] = notes[row, 0] + spread * residual
+    """Write one series' terms, from its references' anomalies `near`."""
+    zero, count = repeat(0.0), len(terms)
+    brief, brief_count, long, long_count, last = averages[4:9]
+    for row in range(count):
+        first, second = pairs[row, 0], pairs[row, 1]
+        early, late = zero, zero
+        for k in range(0, (LAGS + 1) * near.shape[1], LANES):
+            inputs = load(near, row + lead[row], k)
+            early = add_product(early, inputs, load(weight, first, k))
+            late = add_product(late, inputs, load(weight, second, k))
+        stays, moves = 1 - glide[row], glide[row]
+        both = add_product(add_product(zero, early, repeat(stays)), late, repeat(moves))
+        estimate = total(both) + weight[first, -1] * stays + weight[second, -1] * moves
+
+        signs = zero
+        for k in range(LANES):
+            signs = add_product(signs, repeat(near[row + LAGS, k] - estimate), load(contrast, k, 0))
+        step = add_product(load(near, row + LAGS, 0), repeat(-1.0), load(near, row + LAGS - 1, 0))
+        change = absolute(add_product(step, repeat(1.0), repeat(last - estimate)))
+        counts = load(heard, row, 0)
+        moved, reporting, last = total(add_product(zero, change, counts)), total(counts), estimate
+        brief, brief_count = 0.6 * brief + moved, 0.6 * brief_count + reporting
+        long, long_count = 0.998 * long + moved, 0.998 * long_count + reporting
+        unrest = (brief * (long_count + 1e-6) / (long + 1e-9) + 4) / (brief_count + 4)
+        plain = add_product(load(clock, row, 0), repeat(unrest), load(clock, count, 0))
+        store(terms, row, 0, add_product(plain, repeat(estimate), load(clock, count + 1, 0)))
+        store(terms, row, LANES, signs)
+    for k, average in enumerate((brief, brief_count, long, long_count, last)):
+        averages[4 + k] = average

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gapmend.engine.compiled import kernel
-from gapmend.engine.recovery.auto.drift import ESTIMATE, UNREST, Drift, Memory, surprises
+from gapmend.engine.recovery.auto.drift import Drift, Memory
 from gapmend.engine.recovery.auto.dynamics import Dynamics
+from gapmend.engine.recovery.auto.kalman import ESTIMATE, UNREST, surprises
 from gapmend.engine.recovery.auto.regression import Regression
 from gapmend.engine.recovery.auto.solver import Solution
 from gapmend.engine.recovery.auto.timeline import HARMONICS, Timeline

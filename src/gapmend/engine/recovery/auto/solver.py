@@ -12,12 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmend.engine.compiled import kernel, vector_kernel
-from gapmend.engine.recovery.auto.lanes import LANES, add_product, load, repeat, store
+from gapmend.engine.compiled import aligned, kernel, vector_kernel
+from gapmend.engine.recovery.auto.lanes import (
+    LANES,
+    add_product,
+    load,
+    repeat,
+    store,
+    subtract_tile,
+)
 from gapmend.models.arrays import Floats, Ints
 
 LAGS = 2
-_PANEL = 4
+_PANEL = 8
 Singles = NDArray[np.float32]
 
 
@@ -90,28 +97,17 @@ def _workspace(counts: Ints) -> Floats:
     """Matrices that hold the largest front, with room for whole tiles."""
     # An odd number of cache lines to a row keeps a column's entries from evicting each other.
     size = (int(_sizes(counts).max()) // LANES + 1 | 1) * LANES
-    return np.zeros((5, size, size))
+    return aligned(np.zeros, (5, size, size))
 
 
 @kernel
 def _subtract_product(
     target: Floats, left: Floats, right: Floats, height: int, width: int, depth: int
 ) -> None:
-    """`target -= left.T @ right` in tiles of 4 by 8. A width of -1 means the lower triangle."""
-    for row in range(0, height, 4):
-        for column in range(0, row + 4 if width < 0 else width, LANES):
-            a, b = load(target, row, column), load(target, row + 1, column)
-            c, d = load(target, row + 2, column), load(target, row + 3, column)
-            for k in range(depth):
-                factors = load(right, k, column)
-                a = add_product(a, repeat(-left[k, row]), factors)
-                b = add_product(b, repeat(-left[k, row + 1]), factors)
-                c = add_product(c, repeat(-left[k, row + 2]), factors)
-                d = add_product(d, repeat(-left[k, row + 3]), factors)
-            store(target, row, column, a)
-            store(target, row + 1, column, b)
-            store(target, row + 2, column, c)
-            store(target, row + 3, column, d)
+    """`target -= left.T @ right` in whole tiles. A width of -1 means the lower triangle."""
+    for row in range(0, height, LANES):
+        for column in range(0, row + 1 if width < 0 else width, LANES):
+            subtract_tile(target, left, right, row, column, depth)
 
 
 @kernel
@@ -184,14 +180,14 @@ def _forward(
     for step in range(len(chosen)):
         newest, kept, size = _gather(rows, step + LAGS, known, place)
         before, front, precision = work[step % 2], work[1 - step % 2], precisions[chosen[step]]
-        front[0, 0] = 0.0
+        front[0, 0], share = 0.0, weight[step]
         for a in range(1, size):
-            line, pull = precision[place[a]], 0.0
+            line, pull = place[a], 0.0
             for k in range(len(known)):
-                pull += line[k] * known[k]
-            front[a, 0] = weight[step] * pull
+                pull += precision[line, k] * known[k]
+            front[a, 0] = share * pull
             for b in range(a):
-                front[a, b + 1] = weight[step] * line[place[b + 1]]
+                front[a, b + 1] = share * precision[line, place[b + 1]]
         for a in range(size - newest):
             front[newest + a, 0] += before[a + 1, 0]
             for b in range(a + 1):
