@@ -60,6 +60,7 @@ class Decoded:
     rows: dict[str, NDArray[Any]] = field(default_factory=dict)  # by network, of type ROW
     names: Sequence[str] = ()  # what the rows' `series` stands for
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    records: int = 0
     refused: int = 0  # readings; a record that cannot be split counts as one
     skipped: int = 0  # tombstones and empty arrays
 
@@ -78,10 +79,12 @@ class _Memo(dict[K, V], Generic[K, V]):
 class Decoder:
     """Checks each distinct stamp and name once, which is most of why ingest is quick."""
 
-    def __init__(self) -> None:
-        self._forget()
+    def __init__(self, admit: Callable[[str], bool]) -> None:
+        """`admit` is asked about the network of each series that is new since the last `forget`."""
+        self._admit = admit
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._names: list[str] = []
         self._network_of: list[int] = []
         self._networks: list[str] = []
@@ -91,18 +94,21 @@ class Decoder:
     def decode(self, messages: Iterable[Message], form: Format) -> Decoded:
         """`messages` come from one partition, in order."""
         if len(self._names) + len(self._networks) + len(self._times) > _MOST_REMEMBERED:
-            self._forget()
+            self.forget()
         decoded = Decoded(names=self._names)
         rows: list[bytes] = []
         split, times, codes = form.split, self._times, self._codes
+        most_bytes = limits.MAX_RECORD_BYTES
+        records = 0
         for message in messages:
+            records += 1
             payload = message.value()
             if payload is None:
                 decoded.skipped += 1
                 continue
             try:
-                if len(payload) > limits.MAX_RECORD_BYTES:
-                    raise _too_large(len(payload), limits.MAX_RECORD_BYTES, "bytes")
+                if len(payload) > most_bytes:
+                    raise _too_large(len(payload), most_bytes, "bytes")
                 found: Any = split(payload)
                 pieces: Sequence[Any] = (found,)
                 if type(found) is list:
@@ -134,6 +140,7 @@ class Decoder:
                             reason = f"reading {pieces.index(piece) + 1} of {len(pieces)}: {reason}"
                         decoded.dead_letters.append(DeadLetter.of(message, cause, reason))
                     decoded.refused += 1
+        decoded.records = records
         decoded.rows = self._by_network(np.frombuffer(b"".join(rows), ROW))
         return decoded
 
@@ -157,7 +164,10 @@ class Decoder:
         if written is None:
             raise UnusableError("series", "the record has neither a `series` nor a key")
         if isinstance(written, str):
-            self._names.append(_name(written, "series"))
+            name = _name(written, "series")
+            if not self._admit(self._networks[network]):
+                raise _no_room(self._networks[network])
+            self._names.append(name)
             self._network_of.append(network)
             return len(self._names) - 1
         try:
@@ -201,6 +211,11 @@ def _record_time_ms(message: Message) -> int:
 
 def _too_large(amount: int, limit: int, unit: str) -> UnusableError:
     return UnusableError("too-large", f"the record has {amount:,} {unit}; the limit is {limit:,}")
+
+
+def _no_room(network: str) -> UnusableError:
+    reason = f"network {network!r} is past the limit of {limits.MAX_NETWORKS:,}"
+    return UnusableError("too-many-networks", f"{reason}; make room with `gapmend reset`")
 
 
 def _explain(error: Exception) -> tuple[str, str]:

@@ -106,7 +106,12 @@ class _StoreOptions(rocksdb.RocksDBOptions):
         # RocksDB's own log would grow without end.
         options.set_max_log_file_size(2**18)
         options.set_keep_log_file_num(2)
-        options.set_compression_type(rocksdict.DBCompressionType.lz4())
+        # Sums and weights do not compress.
+        options.set_compression_type(rocksdict.DBCompressionType.none())
+        # Large values get files of their own, which compaction seldom has to copy.
+        options.set_enable_blob_files(True)
+        options.set_min_blob_size(4096)
+        options.set_enable_blob_gc(True)
         return options
 
 

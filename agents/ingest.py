@@ -27,13 +27,12 @@ from gapmend.agents.sources import Source, Sources, TopicsChangedError
 from gapmend.agents.status import Status
 from gapmend.agents.topics import MAX_DEAD_LETTER_BYTES, Topics
 from gapmend.models.errors import GapmendError
-from gapmend.models.limits import MAX_NETWORKS
 from gapmend.models.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 _CLOCK_PERIOD_S = 1.0
-_POLL_RECORDS = 20_000
+_POLL_RECORDS = 60_000
 # Records of the log that this worker's recovery agent may fall behind before ingest waits for it.
 _MOST_LOG_LAG = 24
 # The engine takes an offset to cover all before it, so no record may be skipped or overtaken.
@@ -56,10 +55,11 @@ class Ingest:
         self._topics = Topics(settings)
         self._formats = input_formats(settings)
         self._partitions = range(partition_count)
-        self._decoder = Decoder()
         self._log = Sender(settings, _GAPLESS)
         self._others = Sender(settings, {"message.timeout.ms": 0})
         self._registry = Registry(settings, partition_count, self._others)
+        self._decoder = Decoder(self._registry.admit)
+        self._registry_seen = 0
 
     def run(self, stopping: threading.Event) -> None:
         self._broadcast(Configure.of(self._settings))
@@ -85,37 +85,34 @@ class Ingest:
                 sources.survey()
             # Even a worker that is held back polls a little, or it would be put out of the group.
             most = 10 if self._status.log_lag() > _MOST_LOG_LAG else _POLL_RECORDS
-            if runs := sources.poll(most, wait=not beat):
+            if runs := [
+                (source, self._decoder.decode(messages, self._formats[source.topic]))
+                for source, messages in sources.poll(most, wait=not beat)
+            ]:
                 self._forward(runs, sources)
             sources.delivered()
             if beat:
                 self._beat(sources)
 
-    def _forward(self, runs: dict[Source, list[Any]], sources: Sources) -> None:
+    def _forward(self, runs: list[tuple[Source, Decoded]], sources: Sources) -> None:
         now_ms = time.time_ns() // 1_000_000
-        decoded = {
-            source: self._decoder.decode(messages, self._formats[source.topic])
-            for source, messages in runs.items()
-        }
-        self._registry.admit(name for each in decoded.values() for name in each.rows)
         entries: dict[int, list[Entry]] = defaultdict(list)
-        for source, each in decoded.items():
-            self._refuse_surplus_networks(each, runs[source])
+        for source, each in runs:
             for network, rows in each.rows.items():
                 batches = log_format.batches(network, str(source), now_ms, each.names, rows)
-                entries[self._registry.partitions[network]] += batches
+                entries[self._registry.partition(network)] += batches
                 median_ms = np.partition(rows["time_ms"], len(rows) // 2)[len(rows) // 2]
                 sources.pace.sent(str(source), network, int(median_ms), len(rows))
-        letters = [letter for each in decoded.values() for letter in each.dead_letters]
+        letters = [letter for _, each in runs for letter in each.dead_letters]
         for letter in letters:
             self._send_dead_letter(letter, MAX_DEAD_LETTER_BYTES - 10_000)
         self._append(entries)
         self._others.flush()
 
         self._status.count_dead_letters(letters)
-        for source, each in decoded.items():
+        for _, each in runs:
             self._status.ingested.update(
-                records=len(runs[source]),
+                records=each.records,
                 readings=sum(map(len, each.rows.values())),
                 refused=each.refused,
                 skipped=each.skipped,
@@ -125,10 +122,11 @@ class Ingest:
         self._broadcast(Beat(sources.clock()))
         sources.commit()
         registry = self._topics.networks, 0
-        if clients.offsets(self._admin, [registry], "latest") != {
-            registry: self._registry.position
-        }:
+        if clients.offsets(self._admin, [registry], "latest")[registry] != self._registry.position:
             self._registry.refresh()
+        if self._registry.position != self._registry_seen:
+            self._registry_seen = self._registry.position
+            self._decoder.forget()  # A network that was reset has to be admitted again.
         self._others.flush()
         self._status.network_partitions = dict(self._registry.partitions)
         self._status.input_lag = sources.lag()
@@ -164,20 +162,6 @@ class Ingest:
             self._send_dead_letter(letter, SAFE_BYTES)
         else:
             self._others.note(error, message)
-
-    def _refuse_surplus_networks(self, decoded: Decoded, messages: list[Any]) -> None:
-        refused: dict[int, str] = {}
-        for network in decoded.rows.keys() - self._registry.partitions.keys():
-            rows = decoded.rows.pop(network)
-            decoded.refused += len(rows)
-            refused |= dict.fromkeys(rows["offset"].tolist(), network)
-        for message in messages if refused else []:
-            if network := refused.get(message.offset(), ""):
-                reason = (
-                    f"network {network!r} is past the limit of {MAX_NETWORKS:,}; "
-                    "make room with `gapmend reset`"
-                )
-                decoded.dead_letters.append(DeadLetter.of(message, "too-many-networks", reason))
 
     def _count_lost(self, records: int) -> None:
         self._status.ingested["lost"] += records

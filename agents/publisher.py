@@ -43,8 +43,10 @@ class Publisher:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._letters: list[DeadLetter] = []
         self._changelog_end = 0
-        # With a broker already connected, librdkafka skips a wait of half a second.
-        self._sender.producer.list_topics(self._topics.changelog, timeout=ANSWER_LIMIT_S)
+        # With a broker already connected, librdkafka skips a wait of half a second. The first
+        # request goes to the bootstrap address, which it then drops.
+        for _ in range(2):
+            self._sender.producer.list_topics(self._topics.changelog, timeout=ANSWER_LIMIT_S)
         self._sender.producer.init_transactions(3 * ANSWER_LIMIT_S)
 
     def publish(self, records: Iterable[Record]) -> None:

@@ -5,8 +5,6 @@ take partitions in turn, in the order of a topic that every worker reads. A reco
 network in its key; a null value, written by a reset, frees its place under the limit.
 """
 
-from collections.abc import Iterable
-
 from gapmend.agents.clients import Reader, Sender
 from gapmend.agents.topics import Topics
 from gapmend.models.limits import MAX_NETWORKS
@@ -31,25 +29,27 @@ class Registry:
             if message.value() is None:
                 self.partitions.pop(name, None)
             elif len(self.partitions) < MAX_NETWORKS:
-                turn = self._turns.setdefault(name, len(self._turns))
-                self.partitions[name] = turn % self._partition_count
+                self._turns.setdefault(name, len(self._turns))
+                self.partitions[name] = self.partition(name)
         self.position = end
 
-    def ever_used(self, name: str) -> int | None:
-        """A network's partition, even after a reset."""
-        return self._turns[name] % self._partition_count if name in self._turns else None
+    def ever_used(self, name: str) -> bool:
+        return name in self._turns
 
-    def admit(self, names: Iterable[str]) -> None:
-        """Give partitions to the new ones, as far as the limit allows."""
-        new = sorted({*names} - self.partitions.keys())
-        self._write(new[: MAX_NETWORKS - len(self.partitions)], b"")
+    def partition(self, name: str) -> int:
+        """A network's partition, even after a reset."""
+        return self._turns[name] % self._partition_count
+
+    def admit(self, name: str) -> bool:
+        """Give a new network a partition. False if that would pass the limit."""
+        if name not in self.partitions and len(self.partitions) < MAX_NETWORKS:
+            self._write(name, b"")
+        return name in self.partitions
 
     def release(self, name: str) -> None:
-        self._write([name], None)
+        self._write(name, None)
 
-    def _write(self, names: list[str], value: bytes | None) -> None:
-        for name in names:
-            self._sender.send(self._topic, value, name.encode(), on_delivery=self._sender.note)
-        if names:
-            self._sender.flush()
-            self.refresh()
+    def _write(self, name: str, value: bytes | None) -> None:
+        self._sender.send(self._topic, value, name.encode(), on_delivery=self._sender.note)
+        self._sender.flush()
+        self.refresh()

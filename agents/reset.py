@@ -22,13 +22,12 @@ def reset_network(settings: Settings, name: str) -> None:
         sender = Sender(settings, {"message.timeout.ms": 3 * ANSWER_LIMIT_S * 1000})
         registry = Registry(settings, found[log][1], sender)
         registry.refresh()
-        partition = registry.ever_used(name)
-        if partition is None:
+        if not registry.ever_used(name):
             nearest = get_close_matches(name, registry.partitions, n=1, cutoff=0)
             hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
             raise GapmendError(f"there is no network {name!r}{hint}")
         for record in log_format.encode([log_format.Reset(name)]):
-            sender.send(log, record, partition=partition, on_delivery=sender.note)
+            sender.send(log, record, partition=registry.partition(name), on_delivery=sender.note)
         sender.flush()
         registry.release(name)
     except KafkaException as error:

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, Self
 
 import msgspec
@@ -35,7 +36,8 @@ _CONSUMER = {
     "queued.max.messages.kbytes": 32_000,
 }
 _IDLE_WAIT_S = 0.2
-_GATHER_S = 0.01
+_GATHER_S, _LONGEST_POLL_S = 0.01, 0.2
+_PIECE_RECORDS = 2000
 
 
 class TopicsChangedError(Exception):
@@ -110,13 +112,26 @@ class Sources:
         """Nothing more is read until the next `survey`."""
         return self._granted is not None
 
-    def poll(self, most: int, wait: bool) -> dict[Source, list[Any]]:
-        messages: list[Any] = self._consumer.consume(1, _IDLE_WAIT_S if wait else 0)
-        if messages or not wait:
-            messages += self._consumer.consume(most, _GATHER_S)
+    def poll(self, most: int, wait: bool) -> Iterator[tuple[Source, Iterator[Any]]]:
+        """Runs of records, fetched as they are used, so that they stay in the processor's cache."""
+        for source, pieces in groupby(self._pieces(most, wait), itemgetter(0)):
+            yield source, chain.from_iterable(map(itemgetter(1), pieces))
+
+    def _pieces(self, most: int, wait: bool) -> Iterator[tuple[Source, list[Any]]]:
         self._polled = {}
-        if self._granted is not None:  # Whoever has their partitions now will read these again.
-            return {}
+        messages: list[Any] = self._consumer.consume(1, _IDLE_WAIT_S if wait else 0)
+        size, deadline = min(most, _PIECE_RECORDS), time.monotonic() + _LONGEST_POLL_S
+        for _ in range(most // size if messages or not wait else 0):
+            messages += self._consumer.consume(size, _GATHER_S)
+            if self._granted is not None:  # Whoever has their partitions now reads these again.
+                self._polled = {}
+                return
+            yield from self._by_source(messages).items()
+            if len(messages) < size or time.monotonic() > deadline:
+                return
+            messages = []
+
+    def _by_source(self, messages: list[Any]) -> dict[Source, list[Any]]:
         if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_record(message)]
         runs: dict[Source, list[Any]] = {}

@@ -23,7 +23,7 @@ def decode(*values, key=b"KEY", form=MEASUREMENTS, decoder=None, timestamp=NOON_
         Message("in", 0, offset, key, payload, timestamp=(1, timestamp))
         for offset, payload in enumerate(payloads)
     ]
-    decoded = (decoder or Decoder()).decode(messages, form)
+    decoded = (decoder or Decoder(bool)).decode(messages, form)
     readings = [
         (network, decoded.names[series], time_ms, None if math.isnan(value) else value, offset)
         for network, rows in decoded.rows.items()
@@ -115,7 +115,7 @@ def test_a_key_a_name_and_a_number_are_one_series():
 
 def test_endless_new_names_are_forgotten(monkeypatch):
     monkeypatch.setattr(decoding, "_MOST_REMEMBERED", 10)
-    decoder = Decoder()
+    decoder = Decoder(bool)
     for n in range(50):
         readings, decoded = decode({"value": n, "series": f"s{n}", "time": n}, decoder=decoder)
         assert readings == [("default", f"s{n}", n * 1000, n, 0)]
