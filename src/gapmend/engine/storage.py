@@ -23,7 +23,7 @@ from gapmend.models.errors import GapmendError
 from gapmend.models.settings import network_settings, to_plain
 
 # The sums for all pairs are large, so they are written by readings consumed, at this rate.
-_PAIR_BYTES_PER_READING = 24
+_PAIR_BYTES_PER_READING = 12
 # Larger sums are rebuilt from the window faster than they are recovered from a changelog.
 _LARGEST_STORED_PAIRS = 512 << 20
 _LARGEST_SHARED_ARRAY = 2048

@@ -30,7 +30,7 @@ from gapmend.models.arrays import Bools, Floats, Ints
 from gapmend.models.times import HOUR_MS
 
 # Each term's share of the residual's variance, and the hours in which it forgets.
-_SHARES = np.array([0.5, 0.15, 0.12, 0.03, 0.03, 0.015, 0.015, 0.03, *[0.1] * LANES])
+_SHARES = np.array([0.35, 0.2, 0.22, 0.03, 0.03, 0.015, 0.015, 0.04, *[0.1] * LANES])
 _HOURS = np.array([1.0, 12, 240, 240, 240, 240, 240, 240, *[100] * LANES])
 _FIRST_COVARIANCE = np.diag(_SHARES)
 _NOISE = 0.05

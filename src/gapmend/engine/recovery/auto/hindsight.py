@@ -108,7 +108,6 @@ class Hindsight:
             asked = era_rows[cells], layout.place[series[cells]]
             return models[index].guess(scene, *asked, course=course[asked])
 
-        found = self._calibration.estimate(
-            layout.guess(series, refine, False), layout.coding, self._rain
-        )
+        guesses = layout.guess(series, refine, False)
+        found = self._calibration.estimate(guesses, layout.coding, self._rain, len(era))
         return as_estimates(found, self._frame.values, layout.references(models), rows, series)

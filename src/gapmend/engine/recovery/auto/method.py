@@ -23,10 +23,11 @@ from gapmend.models.network_settings import NetworkSettings
 
 _DAY_PARTS = 4
 _ROUNDS = 2
-_SAMPLE_ROWS, _RECENT_ROWS = 6000, 3000
+# A lesson samples this many cells, within these numbers of rows. Half of the rows are the latest.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 500_000, (4500, 6000)
 # The newest row counts this many times more than a very old one, fading over so many rows.
-_RECENCY, _RECENCY_ROWS = 4.0, 1000
-_REHEARSED_ROWS = 400
+_RECENCY, _RECENCY_ROWS = 6.0, 1000
+_REHEARSED_ROWS = 320
 # A new model first follows this many old rows, and a final looks at most this far back.
 _CONTEXT_ROWS = 512
 _CONTEXT_FACTOR = 2  # times the gap's length
@@ -65,7 +66,8 @@ class Auto:
         rehearsed = bool(self._followers)
         if rehearsed:
             self._rehearse(frame, unseen)
-        sample = training_rows(frame.values, _SAMPLE_ROWS, _RECENT_ROWS)
+        size = int(np.clip(_SAMPLE_CELLS // max(frame.values.shape[1], 1), *_SAMPLE_ROWS))
+        sample = training_rows(frame.values, size, size // 2)
         values, timeline = frame.values[sample], self._timeline(frame, sample)
         afresh |= not np.array_equal(varied(values), self._layout.home >= 0)
         afresh |= bool((self._layout.groups < 0).any())
@@ -179,7 +181,7 @@ class Auto:
     def _finish(
         self, name: str, guesses: Floats, frame: Frame, rows: Ints, series: Ints, horizon: Ints
     ) -> Estimates:
-        found = self._calibrations[name].estimate(guesses, self._layout.coding, self._rain)
+        found = self._calibrations[name].estimate(guesses, self._layout.coding, self._rain, horizon)
         estimates = as_estimates(found, frame.values, self._references, rows, series)
         unknown = self._layout.home[series] < 0
         if unknown.any():

@@ -16,6 +16,8 @@ from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 
 # The columns of a guess, which has one row for each cell. Its signs tell of larger errors.
 VALUE, DEVIATION, SIGNS, GUESS_WIDTH = 0, 1, slice(2, None), 10
+# The first sign: the logarithm of the deviation, relative to that far from a gap's edges.
+UNEXPLAINED = 2
 _FAMILIAR = 3.0  # standard deviations
 # In standard deviations. Beyond it, single precision and squares would overflow.
 _FARTHEST = 1e6
@@ -145,7 +147,7 @@ def _blend(
         disagreement = 1 + abs(own - joint) / deviation
         ratios = deviation / unexplained[column], brief, long, drifted[cell, UNREST], disagreement
         for sign, ratio in enumerate(ratios):
-            guesses[cell, 2 + sign] = np.log(min(max(ratio, 1e-3), 1e3))
+            guesses[cell, UNEXPLAINED + sign] = np.log(min(max(ratio, 1e-3), 1e3))
         present = 0
         for other in range(len(spreads)):
             present += observed[row, other]

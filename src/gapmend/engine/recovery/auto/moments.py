@@ -15,9 +15,9 @@ from gapmend.models.arrays import Floats, Ints
 SPAN = LAGS + 1
 # How hard the moments are pulled towards series that are independent but alike in time.
 _INDEPENDENCE = 15.0
-_STRONGEST_PULL = 2.0
+_STRONGEST_PULL = 1.2
 # Rows of the whole history, per series, that every regime is given.
-_SHARED_ROWS = 1.0
+_SHARED_ROWS = 0.5
 # How quickly the parts of the day lose their likeness, per day between them.
 _DAY_SHARPNESS = 12.0
 _JITTER = 1e-8

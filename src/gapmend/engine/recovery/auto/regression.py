@@ -10,7 +10,7 @@ from gapmend.engine.recovery.auto.solver import Singles
 from gapmend.models.arrays import Floats, Ints
 
 _MOST_REFERENCES = 16
-_RIDGE = 8.0
+_RIDGE = 10.0
 
 
 @dataclass(frozen=True)
