@@ -87,7 +87,8 @@ class Sender:
 
     def abandon(self) -> None:
         """Drop all that is unsent. Reports left unserved would keep the producer alive."""
-        self.producer.purge()
+        with suppress(KafkaException), _true_error():
+            self.producer.purge()
         for _ in range(2):  # A fatal error cuts the first round short.
             with suppress(KafkaException):
                 self.flush()
@@ -95,13 +96,16 @@ class Sender:
 
 @contextmanager
 def _true_error() -> Iterator[None]:
-    """confluent-kafka goes on calling back after a fatal error, which turns it into SystemError."""
+    """confluent-kafka goes on calling back after a fatal error, which turns it into SystemError.
+
+    The error is then either its cause, or lost.
+    """
     try:
         yield
     except SystemError as error:
         if isinstance(error.__cause__, KafkaException):
             raise error.__cause__ from None
-        raise
+        raise KafkaException(KafkaError(KafkaError._FATAL, fatal=True)) from error
 
 
 class Reader:

@@ -59,15 +59,14 @@ def local_kafka() -> Iterator[tuple[Callable[[str], Cluster], Path]]:
 def work_through(workers: list[Worker], send: Callable[[], object], total: int) -> Cost:
     """From now until the workers' networks have taken in `total` readings since their start."""
 
-    def each(*names: str) -> list[float]:
-        scrapes = [worker.metrics() for worker in workers if worker.alive()]
-        return [sum(map(scrape, names)) for scrape in scrapes]
+    def each(name: str) -> list[float]:
+        return [worker.metric(name) for worker in workers if worker.alive()]
 
     cpu_before, start = each("process_cpu_seconds_total"), time.monotonic()
     before = sum(each("gapmend_readings_total"))
     send()
-    # Counted are also the readings of the last ticks, which close only after two silent seconds.
-    while sum(each("gapmend_readings_total", "gapmend_readings_waiting")) < total:
+    # The last ticks of history may stay open, with a reading or two of each series.
+    while total - sum(each("gapmend_readings_total")) > 2 * sum(each("gapmend_series")):
         time.sleep(0.5)
     while sum(each("gapmend_log_lag_records")):
         time.sleep(0.05)

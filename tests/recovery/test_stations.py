@@ -7,6 +7,7 @@ from gapmend.engine.filling import fill_table
 from gapmend.engine.recovery.method import Withheld
 from gapmend.models.settings import network_settings
 from gapmend.models.times import MINUTE_MS
+from gapmend.simulation import simulate
 from tests.recovery.scenes import (
     as_table,
     drift,
@@ -202,3 +203,14 @@ def test_a_read_only_table_is_left_as_it_was(live):
     filled = fill_table(as_table(observed), network_settings({}), live)
     assert observed.tobytes() == before
     assert len(filled.rows) == np.isnan(observed).sum()
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_intervals_hold_in_long_gaps_of_a_short_history(live):
+    inside = []
+    for seed in range(8):
+        truth, observed = simulate(24, 1000, seed=seed)
+        filled = fill_table(observed, network_settings({}), live)
+        estimates, true = filled.estimates, truth.values[filled.rows, filled.series]
+        inside += ((estimates.lower <= true) & (true <= estimates.upper)).tolist()
+    assert 0.84 < np.mean(inside) < 0.96

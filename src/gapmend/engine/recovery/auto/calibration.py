@@ -8,7 +8,7 @@ import numpy as np
 from gapmend.engine.recovery.auto.kinds import Coding
 from gapmend.engine.recovery.auto.model import DEVIATION, GUESS_WIDTH, SIGNS, UNEXPLAINED, VALUE
 from gapmend.engine.recovery.auto.solver import Singles
-from gapmend.models.arrays import Bools, Floats, Ints
+from gapmend.models.arrays import Bools, Floats
 
 # A little over 90%, as real gaps are longer and come at worse times than hidden ones.
 _COVERAGE = 0.904
@@ -24,8 +24,8 @@ _PRIOR_SLOPES = np.array([0, 0.3, 0.3, 0.3, 0.2, 0.6, 0, 0])
 _LEAST_SLOPES = np.array([-0.5, 0, 0, 0, 0, 0, -0.6, -0.6])
 _PRIOR_TRIALS = 30
 # A short history has room only for short trials, which flatter the depths of a gap. Intervals
-# there are wider by this share at first, and by half of it after so many rows.
-_WIDENING, _SHORT_HISTORY = 0.7, 150
+# there are wider by this share at first, and by half of it after `short_history_ticks`.
+_WIDENING = 0.7
 
 
 def hide_blocks(values: Floats, seed: int) -> Bools:
@@ -71,16 +71,16 @@ class Calibration:
         )
 
     def estimate(
-        self, guesses: Floats, coding: Coding, rain: bool, history: Ints | int
+        self, guesses: Floats, coding: Coding, rain: bool, history: Floats | float
     ) -> tuple[Floats, Floats, Floats]:
-        """The value, and the lower and upper edge. `history` counts the rows that were known."""
+        """The value, and the lower and upper edge. `history` is in units of a short one."""
         width, slopes = self._width
         exponent = np.zeros(len(guesses))
         for sign, slope in zip(guesses[:, SIGNS].T, slopes, strict=True):
             exponent += slope * sign
         half = guesses[:, DEVIATION] * np.exp(width + exponent)
         depth = np.exp(2 * np.minimum(guesses[:, UNEXPLAINED], 0))
-        half *= 1 + depth * _WIDENING / (1 + (history / _SHORT_HISTORY) ** 2)
+        half *= 1 + depth * _WIDENING / (1 + history**2)
         half = np.minimum(half, 179.9) if coding == Coding.ANGLE else half
         centre = guesses[:, VALUE].copy()
         value, lower, upper = (coding.decode(x) for x in (centre, centre - half, centre + half))

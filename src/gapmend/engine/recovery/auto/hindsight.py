@@ -12,6 +12,7 @@ from gapmend.engine.recovery.auto.timeline import (
     Timeline,
     reach_ticks,
     rows_near_readings,
+    short_history_ticks,
     training_rows,
 )
 from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Rank
@@ -109,5 +110,6 @@ class Hindsight:
             return models[index].guess(scene, *asked, course=course[asked])
 
         guesses = layout.guess(series, refine, False)
-        found = self._calibration.estimate(guesses, layout.coding, self._rain, len(era))
+        history = len(era) / short_history_ticks(timeline.step_ms)
+        found = self._calibration.estimate(guesses, layout.coding, self._rain, history)
         return as_estimates(found, self._frame.values, layout.references(models), rows, series)

@@ -15,6 +15,7 @@ from gapmend.engine.recovery.auto.timeline import (
     Timeline,
     reach_ticks,
     rows_near_readings,
+    short_history_ticks,
     training_rows,
 )
 from gapmend.engine.recovery.method import Blocks, Estimates, Frame, Progress, Rank
@@ -181,7 +182,8 @@ class Auto:
     def _finish(
         self, name: str, guesses: Floats, frame: Frame, rows: Ints, series: Ints, horizon: Ints
     ) -> Estimates:
-        found = self._calibrations[name].estimate(guesses, self._layout.coding, self._rain, horizon)
+        history = horizon / short_history_ticks(self._step_ms)
+        found = self._calibrations[name].estimate(guesses, self._layout.coding, self._rain, history)
         estimates = as_estimates(found, frame.values, self._references, rows, series)
         unknown = self._layout.home[series] < 0
         if unknown.any():

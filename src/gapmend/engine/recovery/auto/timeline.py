@@ -77,6 +77,11 @@ def reach_ticks(step_ms: int) -> int:
     return min(max(7 * DAY_MS // step_ms, 64), 1008)
 
 
+def short_history_ticks(step_ms: int) -> int:
+    """About one spell of weather: too little to tell how series stand to each other in others."""
+    return min(max(6 * DAY_MS // step_ms, 144), 1008)
+
+
 def rows_near_readings(values: Floats, reach: int) -> Bools:
     near = np.zeros(len(values), np.bool_)
     _mark_near(values, reach, near)
