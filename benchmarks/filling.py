@@ -1,8 +1,8 @@
 """`gapmend.fill` against scikit-learn's IterativeImputer, and its growth with the table.
 
-    python -m benchmarks.filling [--quick] [TABLE.parquet ...]
+The data is simulated. To compare on your own tables, each with a `time` column and one per series:
 
-Without tables it runs on simulated data. A table has a `time` column and then one per series.
+    python -m benchmarks.filling TABLE.parquet ...
 """
 
 import sys
@@ -68,6 +68,5 @@ def measure(quick: bool) -> list[Row]:
 
 
 if __name__ == "__main__":
-    paths = [Path(word) for word in sys.argv[1:] if word != "--quick"]
-    tables = [(path.stem, pd.read_parquet(path).set_index("time")) for path in paths]
-    print_table(against_peer(tables) if tables else measure(quick="--quick" in sys.argv))
+    paths = map(Path, sys.argv[1:])
+    print_table(against_peer((at.stem, pd.read_parquet(at).set_index("time")) for at in paths))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.measuring import Row, cpu_seconds, print_table
+from benchmarks.measuring import Row, cpu_seconds
 from gapmend.files.reader import ReadOptions, read_files
 from gapmend.models.settings import Settings
 from gapmend.simulation import simulate
@@ -104,7 +104,3 @@ def _ten_years(folder: Path) -> Row:
     gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
     work = f"`gapmend fill` with a report: CSV of {SERIES} series by 525,600 ticks, a third missing"
     return Row(work, "", f"{seconds:.3g} s", "", f"{gigabytes:.2f} GB", "4 GB", gigabytes <= 4)
-
-
-if __name__ == "__main__":
-    print_table(measure(quick="--quick" in sys.argv))

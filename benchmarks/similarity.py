@@ -1,6 +1,5 @@
 """PCC and CMS against numbagg, pandas, Polars and river, on simulated temperatures with gaps."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +13,7 @@ import polars as pl
 from river import stats, utils
 
 import gapmend
-from benchmarks.measuring import Row, cpu_seconds, print_table, speed_up
+from benchmarks.measuring import Row, cpu_seconds, speed_up
 from gapmend.engine.similarity.pairs import PairState
 from gapmend.engine.similarity.ranking import rankings
 from gapmend.models.arrays import Floats
@@ -141,7 +140,3 @@ def measure(quick: bool) -> list[Row]:
     rows += [kept_and_ranked(117, WINDOW, 365, rounded) for rounded in (True, False)]
     rows += [kept_and_ranked(1000, WINDOW, 30, rounded=True)]
     return rows + [whole_table(117, WINDOW, rounded, repeats=3) for rounded in (True, False)]
-
-
-if __name__ == "__main__":
-    print_table(measure(quick="--quick" in sys.argv))

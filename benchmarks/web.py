@@ -1,14 +1,11 @@
 """How quickly the web views answer under full load, and what an open dashboard costs.
 
-    python -m benchmarks.web [--quick]
-
 A worker on real Kafka works through a backlog of 1,268 simulated series twice: alone, and while
 an overview and a series' page are polled as browsers poll them. A full window takes too long to
 fill that way, so the views' own work at that length is timed on a window that is written directly.
 """
 
 import os
-import sys
 import threading
 import time
 from collections import defaultdict
@@ -22,7 +19,7 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from benchmarks.measuring import Row, cpu_seconds, print_table
+from benchmarks.measuring import Row, cpu_seconds
 from benchmarks.worker import WINDOW_TICKS, local_kafka, work_through
 from gapmend.agents.status import Status
 from gapmend.agents.web.answers import Answers, Query
@@ -170,7 +167,3 @@ def _full_network(ticks: int) -> Network:
         estimates.lower[:], estimates.upper[:] = estimates.value - 1, estimates.value + 1
         archive.note(table.first_tick + start + rows, series, estimates)
     return network
-
-
-if __name__ == "__main__":
-    print_table(measure(quick="--quick" in sys.argv))

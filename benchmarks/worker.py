@@ -1,7 +1,5 @@
 """A real worker on real Kafka, at default settings, on simulated data. Needs Linux and uv.
 
-    python -m benchmarks.worker [--quick]
-
 The runs at the papers' scale are in benchmarks/worker_scale.py.
 """
 
@@ -22,7 +20,7 @@ import orjson
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from benchmarks.measuring import Row, print_table, speed_up
+from benchmarks.measuring import Row, on_one_core, speed_up
 from gapmend.agents.connection import consumer_config, producer_config
 from gapmend.broker.local import LocalBroker
 from gapmend.broker.processes import Child
@@ -91,7 +89,9 @@ def measure(quick: bool) -> list[Row]:
             "quix": _peer_rate(_QUIX_PYTHON, "quix", cluster, total // 4, folder),
             "bare": _peer_rate([sys.executable], "bare", cluster, total, folder),
         }
-        with Worker(cluster.settings, folder / "one") as worker:
+        with ExitStack() as stack:
+            with on_one_core():
+                worker = stack.enter_context(Worker(cluster.settings, folder / "one"))
             replay = work_through([worker.ready()], lambda: None, total)
             rows = _throughput(replay, rates, peak_memory(worker))
             rows.append(_latency(cluster, table, range(ticks, ticks + live_ticks), folder))
@@ -101,7 +101,8 @@ def measure(quick: bool) -> list[Row]:
 
 def _peer_rate(python: list[str], peer: str, cluster: Cluster, count: int, folder: Path) -> float:
     arguments = [peer, cluster.settings.broker, cluster.topics.measurements, str(count)]
-    printed = subprocess.check_output([*python, "-P", _PEERS, *arguments], cwd=folder, timeout=900)
+    with on_one_core():
+        printed = subprocess.check_output([*python, "-P", _PEERS, *arguments], cwd=folder)
     return float(printed.split()[-1])
 
 
@@ -263,7 +264,3 @@ def _eight_networks(fresh: Callable[[str], Cluster], folder: Path, ticks: int) -
         )
         rows.append(Row(work, "", "; ".join(shares), "", "", "", None))
     return rows
-
-
-if __name__ == "__main__":
-    print_table(measure(quick="--quick" in sys.argv))

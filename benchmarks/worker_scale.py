@@ -1,17 +1,14 @@
 """The worker at the papers' scale, on simulated data. In full it needs about 20 GB of disk.
 
-    python -m benchmarks.worker_scale [--quick]
-
 History is sent with one record for each tick, to spare the broker's disk.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import Row, print_table
+from benchmarks.measuring import Row
 from benchmarks.worker import WINDOW_TICKS, local_kafka, peak_memory, send_paced, work_through
 from gapmend.engine.table import Table
 from gapmend.simulation import simulate
@@ -79,7 +76,3 @@ def _whole_country(cluster: Cluster, folder: Path, ticks: int, shrink: int) -> l
         Row("The same: CPU time", "Real time", f"{cpu_s:.1f} s", f"{real_s:,} s",
             f"{speed:,.0f}x", "10,000x", speed >= 10_000),
     ]  # fmt: skip
-
-
-if __name__ == "__main__":
-    print_table(measure(quick="--quick" in sys.argv))

@@ -139,6 +139,8 @@ def test_a_step_that_was_set_is_kept_and_the_clashes_are_reported():
         ([[0, 10, 40]], Grid(10 * MINUTE_MS)),
         ([[360, 1800, 3240, 4680]], Grid(24 * HOUR_MS, 6 * HOUR_MS)),
         ([[53, 113, 130, 173, 233, 293, 353], [56, 116, 176, 236]], Grid(HOUR_MS)),
+        ([[14, 74, 134, 194]], Grid(HOUR_MS, 14 * MINUTE_MS)),
+        ([[2, 62, 122, 182]], Grid(HOUR_MS)),
         ([[0], [10]], None),
     ],
 )

@@ -54,6 +54,8 @@ REFUSED = {
     ),
     "transposed": ("site,2024-01-01,2024-01-02,2024-01-03\nA,1,2,3\n", "transpose"),
     "UTF-16 without a mark": (WIDE.encode("utf-16-le"), "--encoding utf-16-le"),
+    "a name like a pattern": (spell("time,^A$", "{t},1"), "rename the column"),
+    "a star for a name": (spell("time,*,B", "{t},1,2"), "rename the column"),
     "no time": ("a,b\n1.5,2\n2.5,3\n", "--time"),
     "one row": ("time,A\n2024-01-01,1\n", "`step`"),
     "only text": (spell("time,A", "{t},wet"), "no column of measurements"),

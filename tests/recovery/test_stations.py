@@ -138,7 +138,10 @@ def test_a_stuck_sensor_is_reported_and_not_used(method, live):
         "stuck at one value; kept, but not used for estimates: s1 (96 readings)"
     ]
     assert np.isnan(result.value[400:496, 1]).all()
-    assert result.rmse(truth) < 1.2
+    without = fill(hide(observed, slice(400, 496), 1), live, method=method)
+    gap = slice(420, 480), 0
+    errors = [np.std(each.value[gap] - truth[gap], mean=0) for each in (result, without)]
+    assert errors[0] < 1.1 * errors[1]
 
 
 @both_ways

@@ -104,6 +104,9 @@ def _phase_ms(time_ms: Ints, step_ms: int) -> int:
     commonest = int(distinct[counts.argmax()])
     if commonest % (5 * MINUTE_MS) == 0 and counts.max() > len(offsets) / 2:
         return commonest
+    # A logger that always stamps a quarter past keeps its stamps; one a little late does not.
+    if counts.max() > 0.9 * len(offsets) and 0.1 < commonest / step_ms < 0.9:
+        return commonest
     centre = np.exp(2j * np.pi * offsets / step_ms).mean()
     turns = float(np.angle(centre)) / (2 * np.pi)
     if abs(centre) < 0.7 or abs(turns) <= 0.35:

@@ -33,6 +33,15 @@ class Sheet:
     units: dict[str, str] = field(default_factory=dict)  # what stood below each column's name
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        for column in self.frame.columns:
+            # Polars takes such a name for a pattern, and has no way to escape it.
+            if column == "*" or (column.startswith("^") and column.endswith("$")):
+                raise GapmendError(
+                    f"{self.label}: rename the column {shown(column)}; "
+                    "a name cannot be *, nor both begin with ^ and end with $"
+                )
+
     def place(self, *rows: int) -> str:
         numbers = " and ".join(str(self.lines[row]) for row in rows)
         return f"{self.label}, {self.line_word}{'s' * (len(rows) > 1)} {numbers}"
