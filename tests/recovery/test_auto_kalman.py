@@ -39,7 +39,7 @@ def test_estimates_are_conditional_means(seed, count):
     state, pace = np.zeros((TERMS + 2, TERMS)), pace_of(kept, variance)
     state[:TERMS] = np.diag(variance)
     gains, notes, found = np.empty((count, TERMS)), np.empty((count, 3)), np.empty((count, 6))
-    series, slots = (values[:, None], observed[:, None], 0), rows.astype(np.int32)
+    series, slots = (values[:, None], observed[:, None], 0), rows
 
     kalman.filter_terms(*series, terms, pace, state, slots, gains, notes, found)
     past = [dense(values, observed & (rows < row), terms, kept, variance)[row] for row in rows]

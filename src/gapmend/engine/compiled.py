@@ -9,18 +9,25 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Kernels pass constants as np.int64, since Numba would compile once more for each literal.
+Whole = int | np.int64
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 _LINE_BYTES = 64
 
 
 def kernel(function: F) -> F:
     """Compile on first use, keep the result on disk, and release the GIL while it runs."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(**_OPTIONS)(function))
 
 
 def vector_kernel(function: F) -> F:
     """A `kernel` whose sums may be regrouped, so that they vectorise. NaN keeps its meaning."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return cast(F, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **options)(function))
+    return cast(F, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function))
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation for kernels, written as LLVM instructions. Callers omit its first argument."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(function))
 
 
 def aligned(

@@ -46,14 +46,6 @@ class Ranker:
         self.stored = Coverage()
         self._latest: Similarities | None = None
 
-    @property
-    def pairs(self) -> PairState:
-        # Moving the sums copies them all, so it is done once for however many series have joined.
-        if self._moves is not None:
-            self._pairs.reindex(self._moves)
-            self._moves = None
-        return self._pairs
-
     def measure(self, window: Window, first: int, stop: int) -> Similarities:
         """Both measures over these ticks."""
         if self._latest is None or (first, stop) != (self.counted.first, self.counted.stop):
@@ -87,7 +79,7 @@ class Ranker:
 
     def reindex(self, old: Ints) -> None:
         self._latest = None
-        self._moves = old if self._moves is None else np.append(self._moves, -1)[old]
+        self.pairs.reindex(old)
         self.counted.reindex(old)
         self.stored.reindex(old)
 
@@ -108,6 +100,5 @@ class Ranker:
 
     def _start_over(self, series_count: int) -> None:
         circular = self.settings.kind == "direction"
-        self._pairs = PairState(series_count, self.settings.bucket_width, circular)
-        self._moves: Ints | None = None
-        self.counted = Coverage()
+        self.pairs: PairState = PairState(series_count, self.settings.bucket_width, circular)
+        self.counted: Coverage = Coverage()

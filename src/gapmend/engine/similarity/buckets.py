@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
-from gapmend.engine.similarity.exact import Whole, comoment
+from gapmend.engine.compiled import Whole, kernel
+from gapmend.engine.similarity.exact import comoment
 from gapmend.engine.similarity.layout import Layout, Words
 from gapmend.engine.similarity.widths import lower_edges
 from gapmend.models.arrays import Floats, Ints

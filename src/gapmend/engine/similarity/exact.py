@@ -12,14 +12,12 @@ import math
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
+from gapmend.engine.compiled import Whole, kernel
 
 # Rounding moves a PCC by at most half a step over each series' standard deviation. With this many
 # steps to a standard deviation, both measures stay within 1e-9.
 STEPS_NEEDED = 1.2e9
 _WRAP = 2.0**64
-# Kernels pass constants as np.int64, since Numba would compile once more for each literal.
-Whole = int | np.int64
 
 
 def unit_for(rows: int) -> float:

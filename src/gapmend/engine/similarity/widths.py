@@ -1,14 +1,12 @@
 """Bucket widths (equation 36), and bucket edges that follow the decimals people wrote."""
 
-from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
-from gapmend.engine.compiled import kernel
+from gapmend.engine.compiled import intrinsic, kernel
 from gapmend.models.arrays import Floats, Ints
 
 VALUES_PER_BUCKET = 3
@@ -66,20 +64,18 @@ def cell_edges(values: Floats, widths: Floats) -> Floats:
     return edges
 
 
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+@intrinsic
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c` with one rounding. Python has `math.fma` only from 3.13, and Numba not at all."""
     return a(a, b, c), lambda _, builder, __, arguments: builder.fma(*arguments)
-
-
-_multiply_add: Callable[[float, float, float], float] = intrinsic(_fused)  # type: ignore[assignment]
 
 
 @kernel
 def lower_edge(value: float, width: float, excess: float) -> float:
     """An edge is the double nearest to a whole number of decimal widths: 3 times 0.2 is 0.6."""
     nearest = np.rint(value / width)
-    edge = _multiply_add(nearest, width, nearest * excess)
-    below = _multiply_add(nearest - 1, width, (nearest - 1) * excess)
+    edge: float = _multiply_add(nearest, width, nearest * excess)
+    below: float = _multiply_add(nearest - 1, width, (nearest - 1) * excess)
     # Buckets finer than doubles hold one value each.
     return (below if value < edge else edge) if abs(nearest) < 2.0**53 else value
 

@@ -94,7 +94,7 @@ class Drift:
         """
         hindsight = memory is None
         followed = np.unique(series) if hindsight else np.arange(completed.shape[1])
-        slots = np.full((len(followed), len(timeline)), -1, np.int32)
+        slots = np.full((len(followed), len(timeline)), -1, np.int64)
         slots[np.searchsorted(followed, series), rows] = np.arange(len(rows))
         lead = np.zeros(len(timeline), np.int64)
         lead[:-1] = hindsight & (timeline.depth[1:] > 0)

@@ -69,8 +69,11 @@ class Dynamics:
             solutions.append(Solution(piece.mean[kept], piece.variance[kept], piece.covariance))
         if len(solutions) == 1:
             return solutions[0]
-        means, variances, covariances = zip(*(vars(s).values() for s in solutions), strict=True)
-        return Solution(np.concatenate(means), np.concatenate(variances), sum(covariances))
+        return Solution(
+            np.concatenate([each.mean for each in solutions]),
+            np.concatenate([each.variance for each in solutions]),
+            np.sum([each.covariance for each in solutions], axis=0),
+        )
 
 
 def _pieces(anomalies: Floats) -> Iterator[tuple[slice, slice]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmend.engine.compiled import kernel
+from gapmend.engine.compiled import Whole, kernel
 from gapmend.engine.recovery.auto.lanes import LANES, add_product, load, repeat, store, total
 from gapmend.models.arrays import Bools, Floats, Ints
 
@@ -69,7 +69,7 @@ def filter_terms(
 
 
 @kernel
-def _average(sums: Floats, row: int, size: float) -> None:
+def _average(sums: Floats, row: Whole, size: float) -> None:
     counts = size >= 0
     for k, kept in ((0, _BRIEF), (2, _LONG)):
         sums[row, k] = kept * sums[row, k] + counts * size

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gapmend.engine.compiled import kernel
 from gapmend.engine.recovery.auto.kinds import Coding
@@ -24,7 +25,8 @@ _GROUP_SIZE = 128
 def varied(values: Floats) -> Bools:
     """The series that can be modelled: those with two different readings."""
     lowest, highest = (f.reduce(values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax))
-    return np.less(lowest, highest)
+    varies: Bools = lowest < highest
+    return varies
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Layout:
 
 @kernel
 def name_references(
-    values: Floats, references: Ints, rows: Ints, series: Ints, named: Ints
+    values: Floats, references: Ints, rows: Ints, series: Ints, named: NDArray[np.int16]
 ) -> None:
     """Write each cell's most important references among those that have a reading in its row."""
     for cell in range(len(rows)):

@@ -62,13 +62,14 @@ class Gaussian:
     def precision(self) -> Floats:
         """Of one row. The ridge stands for what a short history cannot rule out."""
         ridge = 1e-5 + 0.02 * (self.width / self.count) ** 2
-        return np.linalg.inv(self.blocks[0, :, 0] + ridge * np.eye(self.width))
+        precision: Floats = np.linalg.inv(self.blocks[0, :, 0] + ridge * np.eye(self.width))
+        return precision
 
     @cached_property
     def rhythm(self) -> Floats:
         """[lag, lag] correlations of the part of a series that the others do not explain."""
         rhythm: Floats = np.einsum("ij,aibj->ab", self.precision, self.blocks)
-        return rhythm * SPAN / np.trace(rhythm)
+        return rhythm * (SPAN / float(np.trace(rhythm)))
 
     def whiteners(self, depths: list[int]) -> Singles:
         """For each number of lags, the matrix that turns v into independent unit shocks."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmend.engine.compiled import aligned, kernel, vector_kernel
+from gapmend.engine.compiled import Whole, aligned, kernel, vector_kernel
 from gapmend.engine.recovery.auto.lanes import (
     LANES,
     add_product,
@@ -102,7 +102,7 @@ def _workspace(counts: Ints) -> Floats:
 
 @kernel
 def _subtract_product(
-    target: Floats, left: Floats, right: Floats, height: int, width: int, depth: int
+    target: Floats, left: Floats, right: Floats, height: int, width: Whole, depth: int
 ) -> None:
     """`target -= left.T @ right` in whole tiles. A width of -1 means the lower triangle."""
     for row in range(0, height, LANES):
@@ -111,7 +111,7 @@ def _subtract_product(
 
 
 @kernel
-def _sweep(front: Floats, first: int, size: int, pivots: Floats, scaled: Floats) -> None:
+def _sweep(front: Floats, first: Whole, size: int, pivots: Floats, scaled: Floats) -> None:
     """Sweep out the unknowns E from `first` on, given the rest R.
 
     H[E, E] becomes minus its inverse, H[E, R] is multiplied by that inverse, and H[R, R] becomes
