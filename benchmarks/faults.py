@@ -140,14 +140,14 @@ def measure(quick: bool, seed: int = 0) -> list[Row]:
         expected = calm.through([], seed)
         wrong = differences(stormy.through(faults, seed), expected)
         readings = sum(map(len, stormy.cluster.spans(stormy.cluster.topics.measurements)))
+        keys = [
+            f"{sum(len(run.cluster.latest(topic)) for topic in OUTPUTS):,} keys"
+            for run in (stormy, calm)
+        ]
     assert not wrong, f"{len(wrong)} keys differ, first {wrong[0]}"
     shutil.rmtree(folder)
     kinds = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in Counter(faults).most_common())
     work = f"{count} faults ({kinds}); {readings:,} readings in {len(tables)} networks"
-    keys = [
-        f"{sum(len(run.cluster.latest(topic)) for topic in OUTPUTS):,} keys"
-        for run in (stormy, calm)
-    ]
     return [Row(work, "An undisturbed run", *keys, f"{len(wrong)} differ", "0", not wrong)]
 
 

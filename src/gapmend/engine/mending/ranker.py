@@ -41,6 +41,7 @@ class Ranker:
 
     def __init__(self, settings: NetworkSettings, series_count: int) -> None:
         self.settings = settings
+        self.counted: Coverage
         self._start_over(series_count)
         # What the stored copy of the sums covers; a restart rolls it forward from there.
         self.stored = Coverage()
@@ -101,4 +102,4 @@ class Ranker:
     def _start_over(self, series_count: int) -> None:
         circular = self.settings.kind == "direction"
         self.pairs: PairState = PairState(series_count, self.settings.bucket_width, circular)
-        self.counted: Coverage = Coverage()
+        self.counted = Coverage()
