@@ -9,7 +9,7 @@ from gapmend.engine.recovery.auto.drift import Memory
 from gapmend.engine.recovery.auto.model import Model, Scene
 from gapmend.engine.recovery.auto.solver import Past, Singles, Solution, filter_rows
 from gapmend.engine.recovery.auto.timeline import Timeline
-from gapmend.models.arrays import Arrays, Floats, Ints
+from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 
 
 @dataclass
@@ -50,15 +50,18 @@ class Follower:
     ) -> Floats:
         """Guess cells from all these rows, which is dear only from `first_row` on.
 
-        The rows before it give context, with their gaps filled as they were live.
+        The rows before it give context, with their gaps filled as they were live. So are the gaps
+        of series that hardly bear on these cells, as a row costs the cube of its unknowns.
         """
         model = self.model
         mean, observed = model.scale.anomalies(values, timeline), np.isfinite(values)
+        distant = np.ones(mean.shape[1], np.bool_)
+        distant[series] = distant[model.regression.references[np.unique(series)]] = False
+        steps = timeline.ticks - self.first_tick
+        start = _retrace(self.trail[: self.count], steps, first_row, distant, mean)
         smoothed = model.smooth(mean[first_row:], timeline[first_row:])
         variance = np.zeros(mean.shape)
         mean[first_row:], variance[first_row:] = smoothed.mean, smoothed.variance
-        steps = timeline.ticks[:first_row] - self.first_tick
-        start = _retrace(self.trail[: self.count], steps, mean)
         solution = Solution(mean[start:], variance[start:], smoothed.covariance)
         scene = Scene(timeline[start:] if start else timeline, observed[start:], solution)
         return model.guess(scene, rows - start, series)
@@ -87,16 +90,24 @@ class Follower:
 
 
 @kernel
-def _retrace(trail: Singles, steps: Ints, mean: Floats) -> int:
-    """Fill the first rows' gaps from the trail. Returns the row from which none is left open."""
+def _retrace(trail: Singles, steps: Ints, first_row: int, distant: Bools, mean: Floats) -> int:
+    """Fill gaps from the trail. Returns the row from which the context has none left."""
     for row in range(len(steps) - 1, -1, -1):
-        if 0 <= steps[row] < len(trail):
-            for series in range(mean.shape[1]):
+        is_context = row < first_row
+        # Where most series are missing, even distant ones move together with the cells asked for.
+        if 0 <= steps[row] < len(trail) and (is_context or 2 * _gaps(mean, row) < len(distant)):
+            for series in range(len(distant)):
                 own, guessed = mean[row, series], trail[steps[row], series]
-                mean[row, series] = guessed if np.isnan(own) else own
-        still_open = 0
-        for series in range(mean.shape[1]):
-            still_open += np.isnan(mean[row, series])
-        if still_open:
+                taken = np.isnan(own) & (is_context | distant[series])
+                mean[row, series] = guessed if taken else own
+        if is_context and _gaps(mean, row):
             return row + 1
     return 0
+
+
+@kernel
+def _gaps(values: Floats, row: int) -> int:
+    count = 0
+    for series in range(values.shape[1]):
+        count += np.isnan(values[row, series])
+    return count
