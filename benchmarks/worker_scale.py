@@ -18,12 +18,12 @@ _TEN_YEARS_TICKS = 525_600
 _STEP_S = 600
 
 
-def measure(quick: bool) -> list[Row]:
+def measure(quick: bool) -> Iterator[Row]:
     shrink = 30 if quick else 1
     with local_kafka() as (fresh, folder):
-        decade = _decade(fresh, folder, _TEN_YEARS_TICKS // shrink)
+        yield from _whole_country(fresh("country"), folder, WINDOW_TICKS // shrink, shrink)
     with local_kafka() as (fresh, folder):
-        return [*decade, *_whole_country(fresh("country"), folder, WINDOW_TICKS // shrink, shrink)]
+        yield from _decade(fresh, folder, _TEN_YEARS_TICKS // shrink)
 
 
 def _history(table: Table, ticks: int) -> Iterator[tuple[str, bytes]]:

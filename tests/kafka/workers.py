@@ -149,9 +149,10 @@ class Cluster:
         self._latest = defaultdict(lambda: ({}, {}))
 
     def send(self, records, topic="measurements", **fields):
-        producer, count, failures = self._producer, 0, []
+        producer, count, unflushed, failures = self._producer, 0, 0, []
         producer.list_topics(self.topics.prefix + topic, timeout=60)  # It may have changed.
-        for count, (key, value) in enumerate(records, 1):
+        for key, value in records:
+            count += 1
             producer.produce(
                 self.topics.prefix + topic,
                 value,
@@ -159,8 +160,10 @@ class Cluster:
                 on_delivery=lambda error, _: error and failures.append(error),
                 **fields,
             )
-            if count % 50_000 == 0:
+            unflushed += len(value or b"") + 1000
+            if unflushed > 50_000_000:
                 producer.flush()
+                unflushed = 0
         producer.flush()
         assert not failures, failures[0]
         return count
