@@ -3,6 +3,7 @@
 This is the only module that touches Faust's private names, which is why its version is pinned.
 """
 
+import asyncio
 import logging
 import shutil
 from pathlib import Path
@@ -10,14 +11,17 @@ from typing import Any, cast
 
 import faust
 import rocksdict
+from aiokafka.errors import KafkaConnectionError
 from faust.app import base
 from faust.assignor import PartitionAssignor
 from faust.assignor.client_assignment import ClientAssignment
 from faust.stores import rocksdb
-from faust.types import StoreT, TopicT
+from faust.transport.drivers import aiokafka as driver
+from faust.types import StoreT, TopicT, TransportT
 
 from gapmend.agents.clients import SESSION_TIMEOUT_S
 
+logger = logging.getLogger(__name__)
 # Its services log under the name of the module that defines them, which would pass for ours.
 _LIBRARY_LOG = logging.getLogger("faust")
 
@@ -28,6 +32,31 @@ class App(faust.App):
     class BootStrategy(base.BootStrategy):
         # Its producer only logs a failed delivery, and has no working transactions.
         enable_kafka_producer = False
+
+    def _new_transport(self) -> TransportT:
+        return _Transport(self.conf.broker_consumer, self)
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = _LIBRARY_LOG
+
+    async def on_start(self) -> None:
+        """Faust outlasts a broker that goes away at any other moment, but would crash here."""
+        while True:
+            try:
+                return await super().on_start()
+            except KafkaConnectionError as error:
+                logger.warning("Waiting for Kafka: %s", error)
+                await cast(Any, self._consumer).stop()
+                await asyncio.sleep(1)
+
+
+class _Transport(driver.Transport):
+    class Consumer(driver.Consumer):
+        logger = _LIBRARY_LOG
+
+        def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
+            return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
 
 class Assignor(PartitionAssignor):

@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-from aiokafka.errors import KafkaConnectionError
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from threadpoolctl import threadpool_limits
@@ -85,8 +84,6 @@ async def _serve(
     def raise_any_failure() -> None:
         failures = [task.exception() for task in tasks if task.done() and not task.cancelled()]
         for failure in filter(None, [agents.failure, faust_fixes.failure(agents.app), *failures]):
-            if isinstance(failure, KafkaConnectionError):
-                raise GapmendError("Kafka went away while the worker was starting")
             raise failure
 
     try:

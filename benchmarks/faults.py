@@ -103,11 +103,6 @@ class Run:
 
     @property
     def _running(self) -> list[Worker]:
-        for worker in self._all:
-            # The one end that a worker may come to by itself. A supervisor would do the same.
-            ended = worker.child is not None and not worker.child.running
-            if ended and "Kafka went away while the worker was starting" in worker.log:
-                self.kill(worker)
         return [each for each in self._all if each.child is not None and each.alive()]
 
     def _send(self, stop: int) -> None:

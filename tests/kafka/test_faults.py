@@ -59,6 +59,33 @@ def test_an_exception_inside_a_checkpoint_ends_the_worker_and_loses_nothing(sett
     assert not differences(cluster.outputs(), engine_outputs({"default": table}, window=500))
 
 
+def test_a_broker_that_dies_as_faust_connects_is_waited_for(kafka, settings, tmp_path):
+    hold = f"""
+import pathlib, time
+from gapmend.agents.app import Agents
+build = Agents.__init__
+def held(*arguments):
+    build(*arguments)
+    print("about to connect", flush=True)
+    while not pathlib.Path({str(tmp_path / "go")!r}).exists():
+        time.sleep(0.05)
+Agents.__init__ = held
+"""
+    worker = Worker(narrow(settings), tmp_path).start(hold)
+    try:
+        worker.until(lambda: "about to connect" in worker.log, "the start")
+        kafka.kill()
+        try:
+            (tmp_path / "go").touch()
+            worker.until(lambda: "Waiting for Kafka" in worker.log, "a warning")
+        finally:
+            kafka.start()
+        worker.ready().stop()
+        assert "Traceback" not in worker.log
+    finally:
+        worker.kill()
+
+
 def test_a_stale_owner_can_neither_publish_nor_checkpoint(settings):
     cluster, stale = Cluster(settings), Publisher(settings, 0, Status(""))
     stale.publish([Gap("n", "s", "start", "end", 1, "open", None, 1)])
