@@ -22,6 +22,7 @@ from gapmend.models.records import Record
 from gapmend.models.settings import Settings
 
 MARK = b"mark"
+_UNUSED_KEY = b"unused"
 # Long enough for the largest checkpoint. A successor ends a dead worker's transaction at once.
 _TRANSACTION_LIMIT_S = 600
 _encode = msgspec.json.Encoder().encode
@@ -83,6 +84,12 @@ class Publisher:
         self._status.count_dead_letters(self._letters)
         self._counts, self._letters = Counter(), []
         return self._changelog_end
+
+    def raise_if_fenced(self) -> None:
+        """Only a write tells. Its key holds nothing, so the tombstone changes nothing."""
+        self.write([(_UNUSED_KEY, None)])
+        self._sender.commit_transaction()
+        self.opened_at = None
 
     def close(self) -> None:
         """Abandon any open transaction. The partition's next publisher aborts it."""

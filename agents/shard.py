@@ -74,17 +74,14 @@ class Shard:
     def recover(self) -> None:
         """Load the last checkpoint, and apply the rest of the log."""
         try:
-            self._replica.load(self._context.reader, self._load)
-        except DamagedError as error:
-            raise GapmendError(f"the changelog is damaged: {error}; {_AFRESH}") from None
-        held = self._context.reader.span(self._log, self._partition)
-        if self._position < held.start or self._replica.mark > held.stop:
-            raise GapmendError(f"{self._log} has lost records that the state needs; {_AFRESH}")
-        if self._unreadable:
-            self._require_resets(held.stop)
+            end = self._restore()
+        except GapmendError:
+            # A successor that checkpoints and trims meanwhile makes sound state look broken.
+            self._publisher.raise_if_fenced()
+            raise
         self._status.networks.update(self.networks)
         self._report_checkpoint()
-        self.catch_up(held.stop)
+        self.catch_up(end)
         self._status.log_positions[self._partition] = self._position
         self.commit()
 
@@ -206,6 +203,19 @@ class Shard:
                 self._publisher.refuse(self._context.refused.fetch(output.refusals))
                 for notice in output.notices:
                     logger.info("Network %r: %s", name, notice)
+
+    def _restore(self) -> int:
+        """Returns the end of the log."""
+        try:
+            self._replica.load(self._context.reader, self._load)
+        except DamagedError as error:
+            raise GapmendError(f"the changelog is damaged: {error}; {_AFRESH}") from None
+        held = self._context.reader.span(self._log, self._partition)
+        if self._position < held.start or self._replica.mark > held.stop:
+            raise GapmendError(f"{self._log} has lost records that the state needs; {_AFRESH}")
+        if self._unreadable:
+            self._require_resets(held.stop)
+        return held.stop
 
     def _load(self, stored: dict[bytes, bytes], last_try: bool) -> None:
         self._checkpoint, self.networks = Checkpoint.take(stored), {}

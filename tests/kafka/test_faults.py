@@ -86,6 +86,24 @@ Agents.__init__ = held
         worker.kill()
 
 
+def test_state_that_looks_broken_only_after_a_takeover_is_loaded_again(settings, tmp_path):
+    overtaken = """
+from gapmend.agents import publisher, shard
+restore = shard.Shard._restore
+def raced(self):
+    shard.Shard._restore = restore
+    publisher.Publisher(self._context.settings, self._partition, self._status)
+    raise shard.GapmendError("the log was trimmed")
+shard.Shard._restore = raced
+"""
+    worker = Worker(narrow(settings), tmp_path).start(overtaken)
+    try:
+        worker.ready().stop()
+        assert "is set aside" in worker.log
+    finally:
+        worker.kill()
+
+
 def test_a_stale_owner_can_neither_publish_nor_checkpoint(settings):
     cluster, stale = Cluster(settings), Publisher(settings, 0, Status(""))
     stale.publish([Gap("n", "s", "start", "end", 1, "open", None, 1)])
