@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,7 +142,9 @@ def _arrivals(cluster: Cluster, topic: str) -> Iterator[list[tuple[float, bytes]
             listener.join()
 
 
-def send_paced(cluster: Cluster, topic: str, bursts: list[list], per_second: float) -> list[float]:
+def send_paced(
+    cluster: Cluster, topic: str, bursts: Iterable[Iterable], per_second: float
+) -> list[float]:
     """Returns when each burst began."""
     producer, began = Producer(producer_config(cluster.settings) | {"linger.ms": 1}), []
     producer.list_topics(topic, timeout=10)

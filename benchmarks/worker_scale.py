@@ -59,7 +59,7 @@ def _whole_country(cluster: Cluster, folder: Path, ticks: int, shrink: int) -> l
     live = range(ticks, ticks + max(2016 // shrink, 200))
     table = simulate(1268, live.stop)[1]
     cluster.send(_history(table, ticks))
-    bursts = [[*measurements(table, rows=slice(row, row + 1))] for row in live]
+    bursts = (measurements(table, rows=slice(row, row + 1)) for row in live)
     with Worker(cluster.settings, folder / "country") as worker:
         work_through([worker.ready()], lambda: None, _readings(table, ticks))
         cost = work_through(

@@ -13,7 +13,7 @@ MAX_WAITING_READINGS = 10_000_000
 # Buckets that a set `bucket_width` may cut one reference into, from 100 series up.
 MAX_BUCKETS = 2000
 # One network keeps this much of its buckets; the others are summed anew for each ranking.
-MAX_BUCKET_BYTES = 3_000_000_000
+MAX_BUCKET_BYTES = 4_000_000_000
 # Ticks times pairs in one result of `rolling_pcc`, which is 8 GB.
 MAX_ROLLING_VALUES = 1_000_000_000
 # Sums of squares of larger values would overflow.

@@ -1,5 +1,6 @@
 """Where a row of sums keeps each base's count and words."""
 
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,8 @@ Counts = NDArray[np.int32]
 Words = NDArray[np.uint64]
 # Words in a cache line. Loops over whole, aligned lines run twice as fast.
 _LINE = 8
+# Buckets grow a row at a time. On the heap, large ones would leave holes as large as themselves.
+_MAPPED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class Layout:
         return 8 * self.size
 
     def zeros(self, rows: int) -> Words:
-        return aligned(np.zeros, (rows, self.size), np.uint64)
+        if rows * self.row_bytes < _MAPPED_BYTES:
+            return aligned(np.zeros, (rows, self.size), np.uint64)
+        pages = mmap.mmap(-1, rows * self.row_bytes, access=mmap.ACCESS_COPY)
+        return np.frombuffer(pages, np.uint64).reshape(rows, self.size)
 
     def empty(self, rows: int) -> Words:
         return aligned(np.empty, (rows, self.size), np.uint64)

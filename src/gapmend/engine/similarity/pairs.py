@@ -26,7 +26,14 @@ from gapmend.engine.similarity.summing import (
 )
 from gapmend.engine.similarity.tails import Ranges, Tails
 from gapmend.engine.similarity.terms import FULL_CIRCLE, Coding, columns_of, running_terms
-from gapmend.engine.similarity.widths import WIDEST, cell_edges, decimal, default_widths, next_wider
+from gapmend.engine.similarity.widths import (
+    BUCKETS_IN_RANGE,
+    WIDEST,
+    cell_edges,
+    decimal,
+    default_widths,
+    next_wider,
+)
 from gapmend.models.arrays import Arrays, Bools, Floats, Ints
 from gapmend.models.limits import MAX_BUCKET_BYTES, MAX_WINDOW_TICKS
 
@@ -249,7 +256,9 @@ class PairState:
             if self._coding.circular:
                 value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
             # Cells are cut for a range a little smaller, and kept until it is a good deal larger.
-            shrunk = value_range / np.array([[1], [1.12], [1.3]])
+            # That can double their number, which the largest networks have no room for.
+            roomy = 3 * BUCKETS_IN_RANGE * len(fine) * self._layout.row_bytes <= self._budget_bytes
+            shrunk = value_range / np.array([1, 1.12, 1.3] if roomy else [1, 1, 1.02])[:, None]
             widths, finer, finest = default_widths(shrunk, count)
             served = (widths == fine) | ((widths == coarse) & (finest == fine))
             wider = next_wider(finer)
