@@ -48,7 +48,10 @@ def read_delimited(label: str, name: str, data: bytes, options: ReadOptions) -> 
     body = [cells for line, cells in sample if line >= header.first_line]
     sheet = None
     if separator != " " and not any(f'{separator} "' in line for line in lines):
-        sheet = _read_columns(label, name, text.encode(), separator, header, body, options)
+        unchanged = text.isascii() and len(text) == len(data) and b"\r" not in data
+        sheet = _read_columns(
+            label, name, data if unchanged else text.encode(), separator, header, body, options
+        )
     if sheet is None:
         rows = _rows(label, text, separator, header.first_line)
         if separator == " ":
