@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gapmend.engine import downsampling
 from gapmend.engine.downsampling import gaps_of, rows_between, status_map, trace
+from gapmend.engine.network import Network
 from gapmend.engine.views import Snapshot
 from tests.engine.driver import STEP_MS, Driver, at, readings_of, tick_of, weather
 
@@ -168,3 +169,12 @@ def test_a_view_is_right_for_as_long_as_it_says_that_it_is_intact():
 def test_a_network_without_ticks_has_no_window():
     snapshot = Snapshot(Driver().run([("A", at(0), 1.0)]).network)
     assert (snapshot.window, snapshot.waiting) == (None, 1)
+
+
+def test_a_window_that_grows_leaves_its_last_view_readable():
+    network = Network(step="10min")
+    network.add_many(readings_of(weather(3, 100)))
+    view, before = Snapshot(network).window, network.mender.window.observed.copy()
+    network.add_many(readings_of(weather(3, 2000), 100))
+    assert view.is_intact
+    np.testing.assert_array_equal(view.observed, before)

@@ -143,10 +143,10 @@ class Window:
 
     def _make_room(self, base: int, stop: int) -> None:
         """Slide the rows to the front of the buffers, or into larger ones, once in a while."""
-        self.moves += 1
         kept = max(base, self._base)
         needed = stop - base
         in_place = base >= self._base and needed + needed // 16 <= len(self._planes["state"])
+        self.moves += in_place  # Otherwise, those who watch go on reading the old buffers.
         for key, plane in self._planes.items():
             rows = self._rows(key, kept, self.stop).reshape(-1)
             if not in_place:

@@ -257,7 +257,7 @@ class PairState:
                 value_range, count = np.where(value_range > 0, FULL_CIRCLE, 0.0), ranges.count
             # Cells are cut for a range a little smaller, and kept until it is a good deal larger.
             # That can double their number, which the largest networks have no room for.
-            roomy = 3 * BUCKETS_IN_RANGE * len(fine) * self._layout.row_bytes <= self._budget_bytes
+            roomy = 2 * BUCKETS_IN_RANGE * len(fine) * self._layout.row_bytes <= self._budget_bytes
             shrunk = value_range / np.array([1, 1.12, 1.3] if roomy else [1, 1, 1.02])[:, None]
             widths, finer, finest = default_widths(shrunk, count)
             served = (widths == fine) | ((widths == coarse) & (finest == fine))
